@@ -1,0 +1,141 @@
+// Package cli is skerry's commands: flags in, typed options out, and printing.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"skerry/pkg/config"
+	"skerry/pkg/logging"
+	"skerry/pkg/version"
+)
+
+// The exit codes.
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// usageError is a command line that makes no sense.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// errReported is a failure that the command has already explained.
+var errReported = errors.New("reported")
+
+// run is one invocation of the binary.
+type run struct {
+	argv []string
+	// jsonLog is set once a command logs in JSON, so that its last word is JSON too.
+	jsonLog *logging.Stream
+}
+
+// Main runs the command that argv names, and returns the exit code.
+func Main(argv []string) int {
+	r := &run{argv: argv}
+	args := argv[1:]
+	if name := filepath.Base(argv[0]); name == "kubectl" || name == "etcdctl" {
+		args = append([]string{name}, args...)
+	}
+	app := r.newApp()
+	args, err := arrange(app.Commands, args)
+	if err == nil {
+		err = app.Run(append([]string{app.Name}, args...))
+	}
+	switch _, usage := errors.AsType[usageError](err); {
+	case err == nil:
+		return exitOK
+	case errors.Is(err, errReported):
+	case r.jsonLog != nil:
+		r.jsonLog.For("skerry").Error(err)
+	case usage:
+		fmt.Fprintf(os.Stderr, "skerry: %v\n", err)
+		return exitUsage
+	default:
+		fmt.Fprintf(os.Stderr, "skerry: %v\n", err)
+	}
+	return exitFailure
+}
+
+func (r *run) newApp() *cli.App {
+	app := &cli.App{
+		Name:                      "skerry",
+		HelpName:                  "skerry",
+		Usage:                     "a lightweight Kubernetes server in one file, with etcd inside",
+		Version:                   version.Current().String(),
+		DisableSliceFlagSeparator: true,
+		ExitErrHandler:            func(*cli.Context, error) {},
+		Commands: []*cli.Command{
+			r.serverCommand(), kubectlCommand(), etcdctlCommand(), statusCommand(), memberCommand(), r.snapshotCommand(),
+			r.configCommand(), completionCommand(), completeCommand(), referenceCommand(), controllersCommand(),
+		},
+	}
+	walk(app.Commands, "skerry", func(path string, c *cli.Command) {
+		c.HideHelpCommand = true
+		c.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return usagef("%w; see `%s --help`", err, path) }
+		switch {
+		case len(c.Subcommands) > 0:
+			c.Action = func(ctx *cli.Context) error {
+				return usagef("`%s` needs one of %s", path, strings.Join(commandNames(c.Subcommands), ", "))
+			}
+		case c.ArgsUsage == "" && !c.SkipFlagParsing:
+			c.Before = func(ctx *cli.Context) error {
+				if ctx.Args().Present() {
+					// The argument is not repeated, since it may be a token.
+					return usagef("`%s` takes no arguments; write a switch's value as --flag=false, and see `%[1]s --help`", path)
+				}
+				return nil
+			}
+		}
+	})
+	return app
+}
+
+func walk(commands []*cli.Command, parent string, visit func(path string, c *cli.Command)) {
+	for _, c := range commands {
+		path := parent + " " + c.Name
+		visit(path, c)
+		walk(c.Subcommands, path, visit)
+	}
+}
+
+func commandNames(commands []*cli.Command) []string {
+	var names []string
+	for _, c := range commands {
+		if !c.Hidden {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
+func findCommand(commands []*cli.Command, name string) *cli.Command {
+	if at := slices.IndexFunc(commands, func(c *cli.Command) bool { return c.HasName(name) }); at >= 0 {
+		return commands[at]
+	}
+	return nil
+}
+
+// interruptible returns a context that ends at SIGINT or SIGTERM.
+func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
+	return signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
+}
+
+func (r *run) newLogs(common config.Common) *logging.Stream {
+	logs := logging.New(os.Stderr, common.LogFormat, common.Debug)
+	if common.LogFormat == logging.JSON {
+		r.jsonLog = logs
+	}
+	return logs
+}

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"skerry/pkg/server"
+)
+
+func (r *run) serverCommand() *cli.Command {
+	return &cli.Command{
+		Name:  "server",
+		Usage: "Run a server: found a cluster, join one, or start again",
+		Flags: serverFlags(),
+		Action: func(c *cli.Context) error {
+			cfg, err := loadServer(c)
+			if err != nil {
+				return err
+			}
+			logs := r.newLogs(cfg.Common)
+			for _, warning := range cfg.Warnings {
+				logs.For("config").Warn(warning)
+			}
+			ctx, stop := interruptible(c)
+			defer stop()
+			if cfg.Reset {
+				// A reset is for when quorum is gone, and asks nobody. A restore still checks.
+				return restore(ctx, c, logs, restoreOptions{source: cfg.RestorePath, force: cfg.RestorePath == ""})
+			}
+			return server.Run(ctx, cfg, logs, r.argv)
+		},
+	}
+}
+
+func controllersCommand() *cli.Command {
+	return &cli.Command{
+		Name:   server.ControllersCommand,
+		Usage:  "Run the controllers, as a child of the server",
+		Hidden: true,
+		Action: func(c *cli.Context) error {
+			if !server.RunControllers(c.Context, os.Stdin, os.Stderr) {
+				return errReported
+			}
+			return nil
+		},
+	}
+}

@@ -1,0 +1,23 @@
+package datadir
+
+import "net/netip"
+
+// LocalServer is how the server of a data directory last started. It lets commands find a server
+// whose settings were given as flags.
+type LocalServer struct {
+	Name             string     `json:"name"`
+	NodeIP           netip.Addr `json:"nodeIP"`
+	URL              string     `json:"url"`
+	EtcdURL          string     `json:"etcdURL,omitempty"`
+	Kubeconfig       string     `json:"kubeconfig"`
+	SnapshotDir      string     `json:"snapshotDir,omitempty"`
+	SnapshotName     string     `json:"snapshotName,omitempty"`
+	SnapshotCompress bool       `json:"snapshotCompress,omitempty"`
+	External         bool       `json:"external,omitempty"`
+}
+
+// FormatVersion implements Record.
+func (LocalServer) FormatVersion() int { return 1 }
+
+// ReadLocal returns the record, or nil if no server has started here.
+func (d Dir) ReadLocal() (*LocalServer, error) { return ReadRecord[LocalServer](d.Local()) }
