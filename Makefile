@@ -20,8 +20,8 @@ run: build ## Run a server with its data in ./.data; needs no root (ARGS adds fl
 
 test: build ## Run all tests; as root, also those that need network namespaces
 	scripts/deps.sh test
-	go test ./cmd/... ./pkg/... ./tests/testbed/... ./tests/bench/...
-	go test -count=1 -v -timeout 50m ./tests/e2e $(TESTFLAGS)
+	go test ./pkg/... ./tests/testbed
+	go test -count=1 -v -parallel 3 -timeout 50m ./tests/e2e $(TESTFLAGS)
 
 lint: build $(GOLANGCI) ## Check formatting, Go code, shell scripts, go.mod and the generated docs
 	scripts/deps.sh lint
@@ -40,7 +40,7 @@ bench: build ## Compare skerry with upstream's four programs, and time a failove
 	@go build -ldflags '$(LDFLAGS)' -o bin/upstream/ go.etcd.io/etcd/server/v3 \
 		k8s.io/kubernetes/cmd/kube-apiserver k8s.io/kubernetes/cmd/kube-controller-manager k8s.io/kubernetes/cmd/kube-scheduler
 	mv bin/upstream/server bin/upstream/etcd
-	SKERRY_BENCH=1 go test -count=1 -v -timeout 60m ./tests/bench $(TESTFLAGS)
+	go test -v -run '^$$' -bench . -benchtime 1x -p 1 -timeout 60m ./tests/bench ./pkg/snapshot $(TESTFLAGS)
 
 docs: build ## Regenerate docs/reference.md
 	bin/skerry reference >docs/reference.md

@@ -44,7 +44,7 @@ func Login(ctx context.Context, url string, t token.Token, now func() time.Time)
 
 // fetchPinned gets the authority over a connection that it does not trust, and checks its hash.
 func fetchPinned(ctx context.Context, url string, t token.Token) (identity, error) {
-	anyone := Client{url: url, http: newHTTPClient(&tls.Config{InsecureSkipVerify: true})} //nolint:gosec // the hash verifies the reply
+	anyone := Client{url: url, http: newHTTPClient(&tls.Config{InsecureSkipVerify: true})} // the hash verifies the reply
 	response, err := anyone.send(ctx, http.MethodGet, pathCACerts, nil)
 	if err != nil {
 		return identity{}, err

@@ -107,7 +107,7 @@ func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
 func proveMutually(ctx context.Context, url, password string) (identity, error) {
 	dialer := tls.Dialer{
 		NetDialer: &net.Dialer{Timeout: dialTimeout},
-		Config:    &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13}, //nolint:gosec // SCRAM verifies the server
+		Config:    &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13}, // SCRAM verifies the server
 	}
 	conn, err := dialer.DialContext(ctx, "tcp", strings.TrimPrefix(url, "https://"))
 	if err != nil {

@@ -28,7 +28,7 @@ const (
 func verifying(ca *x509.Certificate, cert *tls.Certificate, now func() time.Time) *tls.Config {
 	cfg := &tls.Config{
 		MinVersion:         tls.VersionTLS12,
-		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does it, without the host name
+		InsecureSkipVerify: true, // VerifyConnection does it, without the host name
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if err := pki.VerifyServer(state.PeerCertificates, ca, x509.ExtKeyUsageServerAuth, now()); err != nil {
 				return Refuse("what answers there is not a server of this cluster (%v); a load balancer must pass TLS through", err)

@@ -63,13 +63,6 @@ func New(out io.Writer, format Format, debug bool) *Stream {
 	return &Stream{logger: logger, debug: debug, shownAt: map[string]time.Time{}}
 }
 
-// NewForChild returns a stream whose lines the parent passes to Relay.
-func NewForChild(out io.Writer, debug bool) *Stream {
-	s := New(out, JSON, debug)
-	s.up = true
-	return s
-}
-
 // For returns the logger of one of skerry's own components.
 func (s *Stream) For(component string) *logrus.Entry {
 	return s.logger.WithField(componentKey, component)
@@ -139,7 +132,7 @@ func (s *Stream) admit(l line) bool {
 
 func (s *Stream) write(l line) { s.logger.WithFields(l.fields).Log(l.level, l.message) }
 
-// Relay returns a function that logs a child's lines as this stream's own. A line that is not a log
+// Relay returns a function that logs a child's JSON lines as this stream's own. A line that is not a log
 // record, such as a panic, always shows, and so does the one with which a child gives up.
 func (s *Stream) Relay(component string) func([]byte) {
 	return func(raw []byte) {

@@ -60,16 +60,18 @@ func (s *server) applyManifests(ctx context.Context) {
 // returns whether it ended well.
 func RunControllers(ctx context.Context, stdin io.Reader, stderr io.Writer) bool {
 	ctx, cfg, err := supervisor.ReadInput[controllers.Config](ctx, stdin)
-	logs := logging.NewForChild(stderr, cfg.Debug)
+	logs := logging.New(stderr, logging.JSON, cfg.Debug)
 	if err == nil {
 		logs.CaptureGlobals("controllers")
 		tuneMemory()
+		time.AfterFunc(settleTime, func() { logs.SetUp(true) })
 		err = controllers.Run(ctx, cfg, logs, func() {
 			supervisor.SignalReady()
 			time.AfterFunc(settleTime, releaseMemory)
 		})
 	}
 	if err != nil {
+		logs.ShowHeld()
 		logs.For("controllers").Log(logrus.FatalLevel, err)
 	}
 	return err == nil
