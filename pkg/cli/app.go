@@ -53,17 +53,20 @@ func Main(argv []string) int {
 	if err == nil {
 		err = app.Run(append([]string{app.Name}, args...))
 	}
-	switch _, usage := errors.AsType[usageError](err); {
-	case err == nil:
+	if err == nil {
 		return exitOK
+	}
+	// Joined errors, ours and upstream's, come as several lines.
+	message := strings.ReplaceAll(err.Error(), "\n", "; ")
+	switch {
 	case errors.Is(err, errReported):
 	case r.jsonLog != nil:
-		r.jsonLog.For("skerry").Error(err)
-	case usage:
-		fmt.Fprintf(os.Stderr, "skerry: %v\n", err)
-		return exitUsage
+		r.jsonLog.For("skerry").Error(message)
 	default:
-		fmt.Fprintf(os.Stderr, "skerry: %v\n", err)
+		fmt.Fprintln(os.Stderr, "skerry:", message)
+	}
+	if _, usage := errors.AsType[usageError](err); usage {
+		return exitUsage
 	}
 	return exitFailure
 }
@@ -86,7 +89,7 @@ func (r *run) newApp() *cli.App {
 		c.OnUsageError = func(_ *cli.Context, err error, _ bool) error { return usagef("%w; see `%s --help`", err, path) }
 		switch {
 		case len(c.Subcommands) > 0:
-			c.Action = func(ctx *cli.Context) error {
+			c.Action = func(*cli.Context) error {
 				return usagef("`%s` needs one of %s", path, strings.Join(commandNames(c.Subcommands), ", "))
 			}
 		case c.ArgsUsage == "" && !c.SkipFlagParsing:

@@ -13,8 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/net/http2"
-
 	"skerry/pkg/pki"
 )
 
@@ -59,6 +57,10 @@ func (f *Front) Listen(addr string, cert tls.Certificate, fail func(error)) erro
 		MaxHeaderBytes:    1 << 20,
 		ReadHeaderTimeout: 32 * time.Second,
 		IdleTimeout:       90 * time.Second,
+		// Near kube-apiserver's own sizes, which keep an idle connection small.
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: 100, MaxReadFrameSize: 256 << 10, MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 4<<20 - 1,
+		},
 		TLSConfig: &tls.Config{
 			MinVersion:   tls.VersionTLS12,
 			Certificates: []tls.Certificate{cert},
@@ -71,15 +73,6 @@ func (f *Front) Listen(addr string, cert tls.Certificate, fail func(error)) erro
 				return nil, nil
 			},
 		},
-	}
-	// The sizes are those of kube-apiserver's own listener.
-	const streams, perStream = 100, 256 << 10
-	err := http2.ConfigureServer(f.server, &http2.Server{
-		MaxConcurrentStreams: streams, MaxReadFrameSize: perStream,
-		MaxUploadBufferPerStream: perStream, MaxUploadBufferPerConnection: streams * perStream,
-	})
-	if err != nil {
-		return err
 	}
 	listener, err := net.Listen("tcp", addr)
 	if err != nil {

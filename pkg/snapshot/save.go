@@ -97,15 +97,18 @@ func (s Store) freeName(ctx context.Context, req SaveRequest) (time.Time, string
 		now := time.Now()
 		name := fmt.Sprintf("%s-%s-%010d", req.Name, req.Node, now.Unix())
 		path := filepath.Join(s.Dir, name)
-		_, errPlain := os.Lstat(path)
-		_, errZip := os.Lstat(path + zipSuffix)
-		if errPlain != nil && errZip != nil {
+		if !isFile(path) && !isFile(path+zipSuffix) {
 			return now, name, nil
 		}
 		if err := supervisor.Sleep(ctx, time.Until(now.Truncate(time.Second).Add(time.Second))); err != nil {
 			return now, "", err
 		}
 	}
+}
+
+func isFile(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
 }
 
 func (s Store) receive(ctx context.Context, req SaveRequest, path string) (int64, error) {

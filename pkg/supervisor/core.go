@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strconv"
 	"sync"
 	"syscall"
 	"time"
@@ -43,8 +44,8 @@ func (crash) FormatVersion() int { return 1 }
 // of the process's earlier life.
 func (c *Core) Resume(ctx context.Context) error {
 	defer func() { c.began = time.Now() }()
-	if _, err := fmt.Sscan(os.Getenv(crashesVar), &c.crashes); err != nil {
-		return nil //nolint:nilerr // a first start
+	if c.crashes, _ = strconv.Atoi(os.Getenv(crashesVar)); c.crashes == 0 {
+		return nil
 	}
 	err := Sleep(ctx, Backoff(c.crashes))
 	for {

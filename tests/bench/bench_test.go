@@ -124,6 +124,17 @@ func ok(b *testing.B, err error) {
 	}
 }
 
+func BenchmarkHealing(b *testing.B) {
+	hosts := testbed.InNamespaces(b).Cluster("a", "b", "c")
+	leader := testbed.Leader(hosts...)
+	leader.Partition()
+	time.Sleep(2 * time.Minute)
+	leader.Heal()
+	healed := time.Now()
+	leader.Put("healed")
+	b.Logf("A leader that was cut off for two minutes takes a write %.1f s after healing", time.Since(healed).Seconds())
+}
+
 func BenchmarkFailover(b *testing.B) {
 	hosts := testbed.New(b).Cluster("a", "b", "c")
 	var stops series

@@ -136,6 +136,9 @@ func TestServerCutOffForTwoMinutesStaysUpAndServesAgain(t *testing.T) {
 	c.Join(a)
 	testbed.AwaitHealthy(a, b, c)
 
+	if a.Streams() == 0 {
+		t.Fatal("a has no raft streams")
+	}
 	a.Partition()
 	healAt := time.Now().Add(2 * time.Minute)
 	a.Server.AwaitLog("lost quorum")
@@ -146,6 +149,10 @@ func TestServerCutOffForTwoMinutesStaysUpAndServesAgain(t *testing.T) {
 		t.Error("the server that is cut off still claims the lease or quorum")
 	}
 	time.Sleep(time.Until(healAt)) // the length of the partition is the point
+
+	if n := a.Streams(); n > 0 {
+		t.Errorf("%d dead raft streams are still open, and would be silent for as long as TCP backs off", n)
+	}
 
 	a.Heal()
 	healed := time.Now()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
+	"regexp"
 )
 
 // Dial connects from the host, so its firewall and its loopback ports apply.
@@ -52,6 +54,15 @@ func (h *Host) BlockPort(port uint16) {
 func (h *Host) Heal() {
 	h.t.Helper()
 	h.firewall(`nft flush table ip testbed`)
+}
+
+// Streams counts the established connections that other hosts have made to the host's peer port.
+func (h *Host) Streams() int {
+	h.t.Helper()
+	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", h.network().pid))
+	must(h.t, err)
+	const established = "01"
+	return len(regexp.MustCompile(fmt.Sprintf(`(?m)^ *\d+: \w+:%04X \S+ %s `, h.PeerPort, established)).FindAll(table, -1))
 }
 
 // Unplug leaves the host with no network but loopback.

@@ -102,7 +102,7 @@ func CheckArgs(c Config) error {
 	if err := upstream.SetFlags(opts.Flags(), c.policy(), c.Args); err != nil {
 		return err
 	}
-	errs := slices.Concat([]error{registry.Set()}, opts.GenericServerRunOptions.Validate(), opts.Admission.Validate(), opts.Audit.Validate(), opts.Etcd.Validate())
+	errs := slices.Concat(opts.GenericServerRunOptions.Validate(), opts.Admission.Validate(), opts.Audit.Validate(), opts.Etcd.Validate())
 	if err := errors.Join(errs...); err != nil {
 		return fmt.Errorf("--kube-apiserver-arg: %w", err)
 	}
