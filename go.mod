@@ -2,6 +2,9 @@ module skerry
 
 go 1.26.8
 
+// A Multipath TCP listener, which is Go's default, cannot take the timeout of pkg/etcd/streams.go.
+godebug multipathtcp=0
+
 replace (
 	k8s.io/api => k8s.io/api v0.37.2
 	k8s.io/apiextensions-apiserver => k8s.io/apiextensions-apiserver v0.37.2

@@ -54,6 +54,8 @@ func Decide(d Disk, a Asked) (Action, error) {
 	switch {
 	case d.Unfinished == Restoring:
 		return FinishRestore, nil
+	case d.Unfinished == Founding && a.Server && !a.Datastore:
+		return "", fmt.Errorf("%s holds the unfinished founding of a new cluster, which has stored nothing yet; move that directory away to join with --server, or leave out --server to finish it", d.Path)
 	case d.Unfinished == Founding && !a.Datastore:
 		return FinishFound, nil
 	case d.Unfinished == Joining && !a.Datastore:

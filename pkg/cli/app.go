@@ -81,7 +81,7 @@ func (r *run) newApp() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 		Commands: []*cli.Command{
 			r.serverCommand(), kubectlCommand(), etcdctlCommand(), statusCommand(), memberCommand(), r.snapshotCommand(),
-			r.configCommand(), completionCommand(), completeCommand(), referenceCommand(), controllersCommand(),
+			r.configCommand(), completionCommand(), completeCommand(), referenceCommand(), controllersCommand(), dryRunCommand(),
 		},
 	}
 	walk(app.Commands, "skerry", func(path string, c *cli.Command) {

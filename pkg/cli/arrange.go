@@ -114,6 +114,11 @@ func spellOut(known []cli.Flag, args, path []string) ([]string, error) {
 			}
 			value, hasValue = args[i], true
 		}
+		// An unset shell variable must not turn a join into a founding, or a restore into a reset.
+		// A missing token is caught where one is needed, with a better message.
+		if hasValue && strings.Trim(value, ", \t\r\n") == "" && !isSecretFlag(name) {
+			return nil, usagef("--%s is empty; give it a value, or leave it out", f.Names()[0])
+		}
 		arg := "--" + f.Names()[0]
 		if hasValue {
 			arg += "=" + value

@@ -35,7 +35,7 @@ func (r *run) runConfigCheck(c *cli.Context) error {
 	for _, warning := range cfg.Warnings {
 		logs.For("config").Warn(warning)
 	}
-	if err := server.Check(cfg, logs); err != nil {
+	if err := server.Check(c.Context, cfg, logs); err != nil {
 		return err
 	}
 	if len(values.Files) == 0 {

@@ -58,6 +58,16 @@ func settingFlags(names ...string) []cli.Flag {
 	return flags
 }
 
+// withServerFlags adds, hidden, the server's other settings, so that its flags can be passed as they are.
+func withServerFlags(flags []cli.Flag) []cli.Flag {
+	for _, s := range config.Known() {
+		if findFlag(flags, s.Name) == nil && !strings.HasPrefix(s.Name, "cluster-reset") {
+			flags = append(flags, newFlag(s, "", true))
+		}
+	}
+	return flags
+}
+
 // toolFlags is the flags of a command that works on this host's server.
 func toolFlags(settings []string, own ...cli.Flag) []cli.Flag {
 	return append(own, settingFlags(slices.Concat(toolSettings, settings)...)...)

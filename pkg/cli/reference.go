@@ -82,8 +82,16 @@ func writeFlags(w io.Writer, flags []cli.Flag) {
 	if len(flags) > 0 {
 		fmt.Fprint(w, "\n| Flag | Meaning |\n|---|---|\n")
 	}
+	hidden := false
 	for _, f := range flags {
-		fmt.Fprintln(w, flagCells(f))
+		if f.(cli.VisibleFlag).IsVisible() {
+			fmt.Fprintln(w, flagCells(f))
+		} else {
+			hidden = true
+		}
+	}
+	if hidden {
+		fmt.Fprint(w, "\nIt also accepts the other flags of `skerry server`.\n")
 	}
 }
 

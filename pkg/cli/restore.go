@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/dustin/go-humanize"
 	"github.com/urfave/cli/v2"
 
 	"skerry/pkg/etcd"
@@ -21,8 +20,8 @@ import (
 func (r *run) restoreCommand() *cli.Command {
 	return &cli.Command{
 		Name: "restore", ArgsUsage: "SNAPSHOT", Usage: "Make this stopped or empty server the only member of the cluster in a snapshot",
-		Flags: toolFlags([]string{"token", "token-file", "node-name", "node-ip", "etcd-peer-port", "etcd-snapshot-dir"}, yesFlag(),
-			&cli.BoolFlag{Name: "force", Usage: "Restore although the cluster's servers still have quorum", DisableDefaultText: true}),
+		Flags: withServerFlags(toolFlags([]string{"token", "token-file", "node-name", "node-ip", "etcd-peer-port", "etcd-snapshot-dir"}, yesFlag(),
+			&cli.BoolFlag{Name: "force", Usage: "Restore although the cluster's servers still have quorum", DisableDefaultText: true})),
 		Action: func(c *cli.Context) error {
 			if c.NArg() != 1 || c.Args().First() == "" {
 				return usagef("`skerry etcd-snapshot restore` takes one snapshot's name or path")
@@ -51,14 +50,16 @@ func restore(ctx context.Context, c *cli.Context, logs *logging.Stream, opts res
 	}
 	logs.CaptureGlobals("restore")
 	logs.OnFatal(func(cause string) {
-		fmt.Fprintf(os.Stderr, "skerry: the data could not be read (%s); this server's own data is as it was, so try another snapshot\n", cause)
+		// etcd has no part in the swap, so nothing has been committed.
+		_ = os.RemoveAll(req.Dir.Staging())
+		fmt.Fprintf(os.Stderr, "skerry: the data could not be read (%s), and nothing was changed; try another snapshot or another server\n", cause)
 		os.Exit(exitFailure)
 	})
 	progress, done := showProgress()
 	req.Force, req.Progress, req.Log = opts.force, progress, logs.Zap("etcd")
 	if opts.ask {
-		req.Confirm = func(o snapshot.Outcome) error {
-			return confirm(ctx, c, fmt.Sprintf("This replaces the data in %s with a snapshot taken %s, and sets the present data aside", req.Dir, humanize.Time(o.Taken)))
+		req.Confirm = func() error {
+			return confirm(ctx, c, fmt.Sprintf("This replaces the data in %s with the snapshot's, and sets the present data aside", req.Dir))
 		}
 	}
 	outcome, err := snapshot.Restore(ctx, req)
@@ -70,7 +71,7 @@ func restore(ctx context.Context, c *cli.Context, logs *logging.Stream, opts res
 	if opts.source == "" {
 		fmt.Printf("Reset the cluster %s, with all of this server's data, to the one member %s.\n", outcome.ClusterID, req.Self.Name)
 	} else {
-		fmt.Printf("Restored the cluster %s as it was at %s, with the one member %s.\n", outcome.ClusterID, outcome.Taken.Format(time.RFC3339), req.Self.Name)
+		fmt.Printf("Restored the cluster %s from %s, with the one member %s.\n", outcome.ClusterID, req.Path, req.Self.Name)
 	}
 	if len(outcome.Kept) > 0 {
 		fmt.Printf("What was here before is kept in %s; delete it when you no longer need it.\n", strings.Join(outcome.Kept, " and "))

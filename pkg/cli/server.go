@@ -46,3 +46,12 @@ func controllersCommand() *cli.Command {
 		},
 	}
 }
+
+func dryRunCommand() *cli.Command {
+	return &cli.Command{
+		Name:   server.DryRunCommand,
+		Usage:  "Try out the API server's flags, as a child of the server",
+		Hidden: true,
+		Action: func(c *cli.Context) error { return server.DryRun(c.Context, os.Stdin, os.Stdout) },
+	}
+}

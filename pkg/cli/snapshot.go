@@ -51,6 +51,9 @@ func runSave(c *cli.Context) error {
 	if err != nil {
 		return err
 	}
+	if store.Dir == string(h.DataDir) {
+		return fmt.Errorf("%s is the data directory, which the server has locked; choose another --dir", store.Dir)
+	}
 	// A server's snapshot flags are the defaults of the commands beside it.
 	settings := h.Snapshots
 	if !h.values.IsSet("etcd-snapshot-name") && local.SnapshotName != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"skerry/pkg/bootstrap"
@@ -77,11 +78,19 @@ func (s *Server) persist(ctx context.Context, try func(url string) error) error 
 func (s *Server) prepareJoin(ctx context.Context) error {
 	work := s.state.Unfinished
 	if work != nil && s.state.Secrets != nil {
+		if !work.MayVote && s.state.Stamp == nil && !s.opts.Token.IsZero() && !s.state.Secrets.Accepts(s.opts.Token) {
+			return fmt.Errorf("%s holds an unfinished join through %s, and the token is not that cluster's; "+
+				"give that cluster's token to finish it, or move the directory away to join another", s.opts.Dir, strings.Join(work.Servers, ", "))
+		}
 		// Nobody is asked: this server may already be one of two voters, and the other has no
 		// quorum without it.
 		s.log.Info("Finishing a join that was cut off")
 		s.generation.Store(work.Generation)
-		return s.adopt(*s.state.Secrets)
+		if err := s.adopt(*s.state.Secrets); err != nil {
+			return err
+		}
+		s.warnOfStrangeToken()
+		return nil
 	}
 	t, err := s.knownToken()
 	if err != nil {

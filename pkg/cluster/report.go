@@ -147,7 +147,7 @@ func (s *Server) markSnapshotTime(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, quorumTimeout)
 	defer cancel()
 	if value, err := datadir.Encode(bootstrap.SnapshotTime{Time: time.Now().UTC()}); err == nil {
-		// It fails under the quota alarm, and the file's name has the time too.
+		// It fails under the quota alarm. The snapshot then carries an earlier time, which is still a bound.
 		_, _ = s.client.Put(ctx, bootstrap.SnapshotTimeKey, string(value))
 	}
 }

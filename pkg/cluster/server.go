@@ -107,6 +107,12 @@ func (s *Server) Prepare(ctx context.Context) error {
 	s.log.Debugf("The start decision is to %s", s.action)
 	var err error
 	switch s.action {
+	case bootstrap.FinishRestore:
+		s.log.Info("Finishing a restore that was cut off")
+		if err := snapshot.FinishRestore(s.opts.Dir, *s.state.Unfinished); err != nil {
+			return err
+		}
+		return s.Prepare(ctx)
 	case bootstrap.Found, bootstrap.FinishFound:
 		err = s.prepareFounding()
 	case bootstrap.Join, bootstrap.Rejoin, bootstrap.FinishJoin:
@@ -129,6 +135,20 @@ func (s *Server) Prepare(ctx context.Context) error {
 	return s.issueCertificates()
 }
 
+// CheckStart makes those refusals of Prepare that need no other machine. It changes nothing.
+func (s *Server) CheckStart() error {
+	switch err := s.decide(); {
+	case err != nil || s.action == bootstrap.FinishRestore:
+		return err
+	case s.action == bootstrap.Found || s.action == bootstrap.FinishFound:
+		return s.opts.Wishes.CheckForFounding()
+	case s.state.Secrets != nil:
+		return s.adopt(*s.state.Secrets)
+	default:
+		return nil
+	}
+}
+
 func (s *Server) decide() (err error) {
 	if s.state, err = bootstrap.ReadState(s.opts.Dir); err != nil {
 		return err
@@ -139,14 +159,7 @@ func (s *Server) decide() (err error) {
 		Token:     !s.opts.Token.IsZero(),
 		FullToken: s.opts.Token.IsFull(),
 	})
-	if s.action != bootstrap.FinishRestore {
-		return err
-	}
-	s.log.Info("Finishing a restore that was cut off")
-	if err := snapshot.FinishRestore(s.opts.Dir, *s.state.Unfinished); err != nil {
-		return err
-	}
-	return s.decide()
+	return err
 }
 
 // adopt takes the secrets as this server's, unless its settings or files contradict them.

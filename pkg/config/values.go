@@ -161,9 +161,10 @@ func (v *Values) override(in Input) {
 			}
 			items := split(s, f.Value, Source{Origin: FromFlag})
 			if s.IsList() {
-				items = append(v.items[s.Name], items...)
+				v.items[s.Name] = append(v.items[s.Name], items...)
+			} else if len(items) > 0 {
+				v.items[s.Name] = items
 			}
-			v.items[s.Name] = items
 		}
 	}
 }

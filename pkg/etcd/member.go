@@ -10,7 +10,6 @@ import (
 
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.etcd.io/etcd/server/v3/etcdserver"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
 
 	"skerry/pkg/datadir"
@@ -78,11 +77,9 @@ func start(c Config, origin Origin) (*Member, error) {
 	if err != nil {
 		return nil, fmt.Errorf("starting etcd: %w", err)
 	}
-	if err := limitStalledStreams(c.Peer); err != nil {
-		c.Log.Error("could not set a timeout on the peer port", zap.Error(err))
-	}
 	m := &Member{etcd: e, server: e.Server, stopping: make(chan struct{}), ended: make(chan struct{})}
 	e.Server.GoAttach(func() { orphans.watch(e.Server) })
+	e.Server.GoAttach(func() { m.limitStalls(c.Peer) })
 	go m.watch()
 	return m, nil
 }

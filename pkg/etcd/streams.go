@@ -3,31 +3,58 @@ package etcd
 import (
 	"net/netip"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
+	"time"
 
-	"go.etcd.io/etcd/server/v3/etcdserver/api/rafthttp"
 	"golang.org/x/sys/unix"
 )
 
-// limitStalledStreams makes the kernel drop a connection to the peer port once what was sent on it
-// has gone unacknowledged for etcd's own write timeout.
+const (
+	stallLimit = 7 * time.Second
+	sweepEvery = 3 * time.Second
+)
+
+// limitStalls has the kernel drop a connection between members once what was sent on it has gone
+// unacknowledged for stallLimit. It runs until the member stops.
 //
-// etcd means to do that itself, but sets its read timeout through a dialer that net/http ignores.
-// So its raft streams outlive a partition, and after one of minutes they stay silent for up to two
-// more, until TCP's back-off next tries. embed does not expose the listener, so it is found among
-// the process's descriptors. Connections that it accepts later inherit the option.
-func limitStalledStreams(peer netip.AddrPort) error {
-	descriptors, err := os.ReadDir("/proc/self/fd")
-	if err != nil {
-		return err
-	}
-	for _, entry := range descriptors {
-		fd, _ := strconv.Atoi(entry.Name())
-		name, _ := unix.Getsockname(fd)
-		if addr, ok := name.(*unix.SockaddrInet4); ok && netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port)) == peer {
-			// This fails only for a connection that has just been closed.
-			_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(rafthttp.ConnWriteTimeout.Milliseconds()))
+// etcd means to time its streams out, but sets that through a dialer which net/http ignores. So its
+// connections outlive a partition, and after one of minutes they stay silent for up to two more,
+// until TCP's back-off next tries. embed exposes neither its dialer nor its listener, so the
+// sockets are found among the process's descriptors.
+func (m *Member) limitStalls(self netip.AddrPort) {
+	tick := time.NewTicker(sweepEvery)
+	defer tick.Stop()
+	for {
+		select {
+		case <-m.server.StoppingNotify():
+			return
+		case <-tick.C:
+		}
+		ports := []netip.AddrPort{self}
+		for _, p := range m.Peers() {
+			if addr, err := netip.ParseAddrPort(strings.TrimPrefix(p.URL, "https://")); err == nil && p.ID != m.ID() {
+				ports = append(ports, addr)
+			}
+		}
+		if len(ports) > 1 {
+			limitSockets(ports)
 		}
 	}
-	return nil
+}
+
+// limitSockets sets the limit on every socket that has one of the ports at either end. A socket may
+// close at any moment, so errors mean nothing.
+func limitSockets(ports []netip.AddrPort) {
+	isPeerPort := func(name unix.Sockaddr, _ error) bool {
+		addr, ok := name.(*unix.SockaddrInet4)
+		return ok && slices.Contains(ports, netip.AddrPortFrom(netip.AddrFrom4(addr.Addr), uint16(addr.Port)))
+	}
+	descriptors, _ := os.ReadDir("/proc/self/fd")
+	for _, entry := range descriptors {
+		if fd, _ := strconv.Atoi(entry.Name()); isPeerPort(unix.Getsockname(fd)) || isPeerPort(unix.Getpeername(fd)) {
+			_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, int(stallLimit.Milliseconds()))
+		}
+	}
 }

@@ -44,10 +44,11 @@ func TestAuthoritiesThatWouldWeakenEachOtherAreRefused(t *testing.T) {
 	authorities, _ := roots.Parse()
 	leaf, _ := authorities[ServerCA].Issue(PeerLeaf("a"), time.Now())
 	for want, change := range map[string]func(*Roots){
-		"<nil>":           func(r *Roots) { r.ClientCA = r.ServerCA },
-		"shares its key":  func(r *Roots) { r.EtcdPeerCA = r.ClientCA },
-		"does not belong": func(r *Roots) { r.ServerCA.Key = r.ClientCA.Key },
-		"may not sign":    func(r *Roots) { r.ServerCA = leaf },
+		"<nil>":               func(r *Roots) { r.ClientCA = r.ServerCA },
+		"shares its key":      func(r *Roots) { r.EtcdPeerCA = r.ClientCA },
+		"does not belong":     func(r *Roots) { r.ServerCA.Key = r.ClientCA.Key },
+		"holds a private key": func(r *Roots) { r.ServerCA.Cert += r.ServerCA.Key },
+		"may not sign":        func(r *Roots) { r.ServerCA = leaf },
 	} {
 		changed := roots
 		change(&changed)

@@ -52,6 +52,10 @@ type Authorities map[AuthorityName]Authority
 func (r Roots) Parse() (Authorities, error) {
 	all := Authorities{}
 	for _, p := range r.pairs() {
+		// The server authority's file is served to anyone, as it is.
+		if strings.Contains(p.pair.Cert, "PRIVATE KEY") {
+			return nil, fmt.Errorf("%[1]s.crt holds a private key, and certificates are public; keep the key in %[1]s.key alone", p.name)
+		}
 		a, err := ParseAuthority(*p.pair)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.name, err)

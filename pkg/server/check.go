@@ -1,10 +1,14 @@
 package server
 
 import (
+	"context"
+	"encoding/json"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -17,31 +21,23 @@ import (
 	"skerry/pkg/kube/apiserver"
 	"skerry/pkg/kube/controllers"
 	"skerry/pkg/logging"
+	"skerry/pkg/supervisor"
 )
 
 // Check refuses settings that a server could not start with. It changes nothing.
-func Check(cfg config.Server, logs *logging.Stream) error {
+func Check(ctx context.Context, cfg config.Server, logs *logging.Stream) error {
 	logs.CaptureGlobals("apiserver")
 	s, err := newServer(cfg, logs)
 	if err != nil {
 		return err
 	}
-	if err := s.checkSettings(); err != nil {
+	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
-	secrets, _ := datadir.ReadRecord[bootstrap.Secrets](cfg.DataDir.Secrets())
-	switch {
-	case secrets != nil:
-		return cfg.Wishes.CheckAgainst(secrets.Bundle.Settings)
-	case len(cfg.JoinURLs) > 0 && cfg.Token.IsZero() && !cfg.Datastore.IsExternal() && !datadir.Exists(cfg.DataDir.Token()):
-		return bootstrap.ErrNoToken
-	case len(cfg.JoinURLs) == 0 && !cfg.Token.IsFull():
-		return cfg.Wishes.CheckForFounding()
-	}
-	return nil
+	return s.cluster.CheckStart()
 }
 
-func (s *server) checkSettings() error {
+func (s *server) checkSettings(ctx context.Context) error {
 	if s.cfg.Datastore.IsExternal() {
 		if _, err := datastore.LoadTLS(s.cfg.Datastore); err != nil {
 			return err
@@ -58,10 +54,34 @@ func (s *server) checkSettings() error {
 	if secrets, _ := datadir.ReadRecord[bootstrap.Secrets](s.cfg.DataDir.Secrets()); secrets != nil {
 		settings = secrets.Bundle.Settings
 	}
-	if err := apiserver.CheckArgs(s.apiConfig(bootstrap.Bundle{Settings: settings}, s.memberConfig().ClientURL())); err != nil {
+	if err := controllers.CheckArgs(s.controllersConfig(settings)); err != nil || len(s.cfg.APIServerArgs) == 0 {
 		return err
 	}
-	return controllers.CheckArgs(s.controllersConfig(settings))
+	question := s.apiConfig(bootstrap.Bundle{Settings: settings}, s.memberConfig().ClientURL())
+	objection, err := supervisor.Ask(ctx, []string{"skerry", DryRunCommand}, childEnv(), question)
+	if err != nil {
+		return fmt.Errorf("checking --kube-apiserver-arg: %w", err)
+	}
+	if objection != "" {
+		return fmt.Errorf("--kube-apiserver-arg: %s", strings.TrimPrefix(objection, "--kube-apiserver-arg: "))
+	}
+	return nil
+}
+
+// DryRunCommand is the hidden command as which the binary tries out the API server's flags.
+const DryRunCommand = "try-apiserver"
+
+// DryRun is that child. It prints its objection, if it has one.
+func DryRun(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
+	var cfg apiserver.Config
+	if err := json.NewDecoder(stdin).Decode(&cfg); err != nil {
+		return err
+	}
+	logging.New(io.Discard, logging.Text, false).CaptureGlobals("apiserver")
+	if objection := apiserver.DryRun(ctx, cfg); objection != nil {
+		fmt.Fprint(stdout, objection)
+	}
+	return nil
 }
 
 // checkHost finds now what would otherwise fail half-way through a founding or a join.

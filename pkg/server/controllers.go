@@ -26,11 +26,16 @@ func (s *server) controllersConfig(settings config.ClusterWide) controllers.Conf
 	return controllers.Config{Files: s.files, Settings: settings, ManagerArgs: s.cfg.ControllerManagerArgs, SchedulerArgs: s.cfg.SchedulerArgs, Debug: s.cfg.Debug}
 }
 
+// childEnv leaves out skerry's own settings, among which may be the token.
+func childEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SKERRY_") })
+}
+
 // compete runs the controllers whenever this server holds the cluster lease.
 func (s *server) compete(ctx context.Context) {
 	child := &s.controllers
 	child.Name, child.Args = "controllers", []string{"skerry", ControllersCommand}
-	child.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SKERRY_") })
+	child.Env = childEnv()
 	child.Input, _ = json.Marshal(s.controllersConfig(s.cluster.Secrets().Bundle.Settings)) // plain data
 	child.Output, child.Log = s.logs.Relay("controllers"), s.log
 

@@ -56,7 +56,7 @@ func Run(ctx context.Context, cfg config.Server, logs *logging.Stream, argv []st
 	if err != nil {
 		return err
 	}
-	if err := s.checkSettings(); err != nil {
+	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
 	lock, err := cfg.DataDir.Lock()
@@ -84,7 +84,7 @@ func Run(ctx context.Context, cfg config.Server, logs *logging.Stream, argv []st
 		supervisor.Background("the controllers", stopControllers, s.compete),
 		supervisor.Background("the greeting", stopSmall, func(ctx context.Context) { s.greet(ctx, notifier) }),
 	)
-	if lost, ok := errors.AsType[lostQuorum](err); ok {
+	if lost, ok := errors.AsType[lostQuorum](err); ok && ctx.Err() == nil {
 		core.Restart(ctx, lost.Error())
 	}
 	if err == nil {

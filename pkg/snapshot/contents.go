@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -45,10 +44,9 @@ func readContents(path, shown string, t token.Token) (contents, error) {
 		return contents{}, fmt.Errorf("cannot read %s: %w", shown, err)
 	}
 
-	c.taken = c.secrets.Bundle.Founded
-	named, _ := timeInName(filepath.Base(shown))
+	// The file's name is not asked, since a person may have chosen it.
 	inside, _ := datadir.Decode[bootstrap.SnapshotTime](keys[bootstrap.SnapshotTimeKey])
-	c.taken = slices.MaxFunc([]time.Time{c.taken, named, inside.Time}, time.Time.Compare)
+	c.taken = slices.MaxFunc([]time.Time{c.secrets.Bundle.Founded, inside.Time}, time.Time.Compare)
 	for _, key := range slices.Sorted(maps.Keys(keys)) {
 		if server, err := datadir.Decode[bootstrap.Server](keys[key]); err == nil && strings.HasPrefix(key, bootstrap.ServersPrefix) {
 			c.servers = append(c.servers, server)

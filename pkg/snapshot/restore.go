@@ -42,7 +42,7 @@ type Request struct {
 	// Force restores although the snapshot's cluster still has quorum.
 	Force bool
 	// Confirm, if set, may object before an existing member is replaced.
-	Confirm  func(Outcome) error
+	Confirm  func() error
 	Progress Progress
 	Log      *zap.Logger
 	Now      time.Time
@@ -51,7 +51,6 @@ type Request struct {
 // Outcome describes a restore.
 type Outcome struct {
 	ClusterID string
-	Taken     time.Time
 	Revision  int64
 	// Others are the cluster's other servers, which must join again.
 	Others []string
@@ -121,6 +120,8 @@ func (req *Request) inspect() (bootstrap.State, error) {
 		return state, ErrExternal
 	case req.Path == "" && !etcd.HasMember(req.Dir.Etcd()):
 		return state, fmt.Errorf("there is no etcd member in %s to reset; check --data-dir, or restore a snapshot with `skerry etcd-snapshot restore FILE`", req.Dir)
+	case req.Path == "" && (state.Unfinished != nil || state.Stamp != nil && state.Stamp.Removed):
+		return state, errors.New("this server has not finished joining, or was removed, so its data is not the cluster's; reset a server that votes, or restore a snapshot")
 	case datadir.IsMountPoint(req.Dir.Etcd(), req.Dir.DB()):
 		return state, fmt.Errorf("%s is a mount point, so it cannot be set aside; mount that disk at %s instead", req.Dir.Etcd(), req.Dir.DB())
 	case !req.Token.IsZero():
@@ -154,7 +155,7 @@ func (req *Request) stage(ctx context.Context, state bootstrap.State) (Outcome, 
 
 	// A database that cannot be read has no revision to stay ahead of; the clock covers it.
 	local, _ := etcd.ReadRevision(etcd.DBFile(req.Dir.Etcd()))
-	outcome := Outcome{ClusterID: c.secrets.Bundle.ClusterID, Taken: c.taken, Revision: restoredRevision(req.Now, c.revision, local)}
+	outcome := Outcome{ClusterID: c.secrets.Bundle.ClusterID, Revision: restoredRevision(req.Now, c.revision, local)}
 	for _, s := range c.servers {
 		if s.Name != req.Self.Name && !slices.Contains(outcome.Others, s.Name) {
 			outcome.Others = append(outcome.Others, s.Name)
@@ -162,7 +163,7 @@ func (req *Request) stage(ctx context.Context, state bootstrap.State) (Outcome, 
 	}
 	slices.Sort(outcome.Others)
 	if req.Confirm != nil && etcd.HasRemains(req.Dir.Etcd()) {
-		if err := req.Confirm(outcome); err != nil {
+		if err := req.Confirm(); err != nil {
 			return Outcome{}, err
 		}
 	}

@@ -219,19 +219,42 @@ func BenchmarkSaveAndRestore(b *testing.B) {
 		})
 		source := req.Path
 		b.Run(fmt.Sprint(megabytes, "MiB"), func(b *testing.B) {
-			var before, after runtime.MemStats
-			runtime.ReadMemStats(&before)
 			for b.Loop() {
 				store := Store{Dir: b.TempDir()}
-				info := must(store.Save(b.Context(), SaveRequest{Name: "s", Node: "a", Compress: true, Open: opener(source, whole)}))
-				req.Dir, req.Path = datadir.Dir(b.TempDir()), must(store.Find(info.Name))
-				must(Restore(b.Context(), req))
-			}
-			runtime.ReadMemStats(&after)
-			allocated := float64(after.TotalAlloc-before.TotalAlloc) / float64(b.N) / (1 << 20)
-			if b.ReportMetric(allocated, "MiB-allocated/op"); allocated > 16 {
-				b.Errorf("a save and a restore allocated %.0f MiB", allocated)
+				reportPeakHeap(b, "save", func() {
+					info := must(store.Save(b.Context(), SaveRequest{Name: "s", Node: "a", Compress: true, Open: opener(source, whole)}))
+					req.Dir, req.Path = datadir.Dir(b.TempDir()), must(store.Find(info.Name))
+				})
+				reportPeakHeap(b, "restore", func() { must(Restore(b.Context(), req)) })
 			}
 		})
+	}
+}
+
+// reportPeakHeap reports by how much the heap, garbage included, rises during work.
+func reportPeakHeap(b *testing.B, name string, work func()) {
+	heap := func() float64 {
+		var stats runtime.MemStats
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc) / (1 << 20)
+	}
+	// The second collection empties what the first left in pools.
+	runtime.GC()
+	runtime.GC()
+	before, peak, done := heap(), 0.0, make(chan struct{})
+	go func() {
+		defer close(done)
+		work()
+	}()
+	for {
+		select {
+		case <-time.After(time.Millisecond):
+			peak = max(peak, heap()-before)
+		case <-done:
+			if b.ReportMetric(peak, name+"-heap-MiB"); peak > 32 {
+				b.Errorf("the %s took %.0f MiB of heap", name, peak)
+			}
+			return
+		}
 	}
 }

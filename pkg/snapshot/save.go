@@ -78,8 +78,10 @@ func (s Store) Save(ctx context.Context, req SaveRequest) (Info, error) {
 	return info, nil
 }
 
-// lock waits for a save that is under way in the same directory.
+// lock waits a while for a save that is under way in the same directory.
 func (s Store) lock(ctx context.Context) (*datadir.Lock, error) {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
 	for {
 		lock, err := datadir.LockDir(s.Dir)
 		if !errors.Is(err, datadir.ErrLocked) {

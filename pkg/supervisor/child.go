@@ -2,6 +2,7 @@ package supervisor
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -114,6 +115,22 @@ func eachLine(r io.Reader, use func([]byte)) {
 		}
 		use(line)
 	}
+}
+
+// Ask runs this binary once, as a child that has one question to answer, and returns what it printed.
+func Ask[T any](ctx context.Context, args, env []string, input T) (string, error) {
+	data, err := json.Marshal(input)
+	if err != nil {
+		return "", err
+	}
+	cmd := exec.CommandContext(ctx, Executable())
+	cmd.Args, cmd.Env, cmd.Stdin = args, env, bytes.NewReader(data)
+	answer, err := cmd.Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		last, _, _ := bytes.Cut(exit.Stderr, []byte("\n"))
+		err = fmt.Errorf("%w: %s", err, last)
+	}
+	return string(answer), err
 }
 
 const readyLine = "ready"

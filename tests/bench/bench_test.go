@@ -132,7 +132,11 @@ func BenchmarkHealing(b *testing.B) {
 	leader.Heal()
 	healed := time.Now()
 	leader.Put("healed")
-	b.Logf("A leader that was cut off for two minutes takes a write %.1f s after healing", time.Since(healed).Seconds())
+	took := time.Since(healed)
+	b.Logf("A leader that was cut off for two minutes takes a write %.1f s after healing, target 10", took.Seconds())
+	if took > 10*time.Second {
+		b.Error("healing misses its target")
+	}
 }
 
 func BenchmarkFailover(b *testing.B) {
@@ -166,7 +170,7 @@ func BenchmarkFailover(b *testing.B) {
 			f.Victim.Restart()
 			testbed.AwaitHealthy(hosts...)
 		}
-		b.Logf("%s of the leader: 0 of %d writes lost; writes resume after %v s, target 5; the controllers after %v s, target 20", fault.name, acked, writes, controllers)
+		b.Logf("%s of the leader: 0 of %d writes lost; writes pause for %v s, target 5; the controllers resume after %v s, target 20", fault.name, acked, writes, controllers)
 		if slices.Max(writes) > 5 || slices.Max(controllers) > 20 {
 			b.Errorf("%s misses its target", fault.name)
 		}

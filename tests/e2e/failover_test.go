@@ -26,7 +26,7 @@ func TestLosingTheLeaderToSIGKILLLosesNoAcknowledgedWrite(t *testing.T) {
 		h.Kill()
 	})
 	same(t, "lost writes", f.Lost, nil)
-	t.Logf("%d writes; they resumed after %s and the controllers after %s", f.Acked, f.Writes, f.Controllers)
+	t.Logf("%d writes; they paused for %s, and the controllers resumed after %s", f.Acked, f.Writes, f.Controllers)
 	if len(children) != 1 || testbed.Alive(children[0]) {
 		t.Errorf("the one child should have died with its parent: %v", children)
 	}

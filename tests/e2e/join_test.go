@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"bytes"
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -62,7 +64,10 @@ var joinSteps = []string{
 	"Join: added as a learner",
 	"Join: the member has started",
 	"Join: caught up",
+	promoted,
 }
+
+const promoted = "Join: promoted"
 
 func TestJoinerKilledAtEveryStepFinishesAndNeverCostsQuorum(t *testing.T) {
 	t.Parallel()
@@ -70,13 +75,16 @@ func TestJoinerKilledAtEveryStepFinishesAndNeverCostsQuorum(t *testing.T) {
 	hosts := bed.Cluster("a", "b")
 	c := bed.Host("c")
 	load := testbed.StartLoad(hosts[0])
-	for _, step := range append(joinSteps, "Join: promoted") {
+	for _, step := range joinSteps {
 		c.Join(hosts[0], "--debug")
 		c.Server.AwaitLog(step)
 		c.Kill()
 		load.AwaitWrites(hosts[0], 5, time.Now())
-		if len(c.Glob("server/db/unfinished.json")) == 0 && len(c.Glob("server/db/joined-*")) > 0 {
-			// The kill came late and the join is over, so the next step gets a fresh one.
+		if work, _ := os.ReadFile(c.Path("server/db/unfinished.json")); step != promoted && (len(work) == 0 && len(c.Glob("server/db/joined-*")) > 0 || bytes.Contains(work, []byte("mayVote"))) {
+			// It is past the steps that a restart would log again, so it finishes, and a new join takes the next kill.
+			c.Restart()
+			testbed.AwaitHealthy(append(hosts, c)...)
+			c.Kill()
 			hosts[0].Must("member", "remove", "c", "--yes")
 			c.Delete(".")
 		}
@@ -91,7 +99,7 @@ func TestSecondServerKilledAsItBecomesAVoterReturnsWithoutQuorum(t *testing.T) {
 	bed := testbed.New(t)
 	a, b := bed.Cluster("a")[0], bed.Host("b")
 	b.Join(a, "--debug")
-	b.Server.AwaitLog("Join: promoted")
+	b.Server.AwaitLog(promoted)
 	b.Kill()
 	b.Restart()
 	testbed.AwaitHealthy(a, b)
@@ -108,6 +116,7 @@ func TestLearnerThatNeverReturnsDoesNotBlockTheNextJoiner(t *testing.T) {
 		t.Fatalf("expected a learner among %+v", m)
 	}
 	a.Put("quorum-is-kept")
+	says(t, gone.Refused("server", "--server", c.URL(), "--token", "the token of another cluster"), "unfinished join through "+a.URL())
 
 	c.Join(a)
 	testbed.AwaitHealthy(a, c)

@@ -65,6 +65,7 @@ func TestSnapshotsAreSavedListedAndDeleted(t *testing.T) {
 	}))
 
 	a.Write("server/db/snapshots/notes.txt", []byte("not ours"))
+	says(t, a.Refused("etcd-snapshot", "save", "--dir", a.DataDir), "is the data directory")
 	says(t, a.Must("status", "--wait", "3m"), "Newest snapshot on this host: ")
 	a.Stop()
 	if list := snapshots(t, a, "list"); len(list) != 2 {
@@ -83,6 +84,9 @@ func TestRestoreFromABadFileOrWithTheWrongTokenMovesNothing(t *testing.T) {
 	a, empty := bed.Cluster("a")[0], bed.Host("empty")
 	token, plain, packed := a.Token(), carry(t, a), carry(t, a, "--etcd-snapshot-compress")
 	says(t, empty.Refused("etcd-snapshot", "restore", plain, "--token", token), "still running, with quorum, on a", "--force")
+	fromTomorrow := filepath.Join(t.TempDir(), "taken-by-etcdctl")
+	a.Must("etcdctl", "put", "/skerry/snapshot-time", fmt.Sprintf(`{"version":1,"time":%q}`, time.Now().Add(24*time.Hour).Format(time.RFC3339)))
+	a.Must("etcdctl", "snapshot", "save", fromTomorrow)
 	says(t, a.Refused("etcd-snapshot", "restore", plain, "--yes"), "in use by another skerry")
 	a.Stop()
 
@@ -95,7 +99,6 @@ func TestRestoreFromABadFileOrWithTheWrongTokenMovesNothing(t *testing.T) {
 	}
 	cut := func(data []byte) []byte { return data[:len(data)/2] }
 	flip := func(data []byte) []byte { data[len(data)/2] ^= 1; return data }
-	fromTomorrow := fmt.Sprintf("on-demand-a-%d", time.Now().Add(24*time.Hour).Unix())
 	for _, h := range []*testbed.Host{a, empty} {
 		for _, c := range []struct{ file, token, message string }{
 			{plain, "not the token of this cluster", "token does not open"},
@@ -106,7 +109,7 @@ func TestRestoreFromABadFileOrWithTheWrongTokenMovesNothing(t *testing.T) {
 			{changed(packed, "s", cut), token, "truncated or altered"},
 			{changed(packed, "s", flip), token, "truncated or altered"},
 			{changed(plain, "s", func([]byte) []byte { return []byte("<html>Not found</html>") }), token, "not an etcd snapshot"},
-			{changed(plain, fromTomorrow, func(data []byte) []byte { return data }), token, "clock"},
+			{fromTomorrow, token, "clock"},
 			{"no-such-snapshot", token, "no snapshot file"},
 		} {
 			says(t, h.Refused("etcd-snapshot", "restore", c.file, "--token", c.token, "--yes"), c.message)
@@ -124,7 +127,9 @@ func TestSnapshotAndTokenRestoreTheClusterOnAnotherMachine(t *testing.T) {
 	a.Put("kept")
 	accountToken := strings.TrimSpace(a.Must("kubectl", "create", "token", "default"))
 	token, kubeconfig, clusterID := a.Token(), a.Read(a.Kubeconfig), a.Status().ClusterID
-	file := carry(t, b, "--etcd-snapshot-compress")
+	// The digits of this name would be a Unix time in the future.
+	file := filepath.Join(t.TempDir(), "etcd-prod-2099122509")
+	ok(t, os.Rename(carry(t, b, "--etcd-snapshot-compress"), file))
 	a.Kill()
 	b.Kill()
 

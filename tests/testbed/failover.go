@@ -4,8 +4,8 @@ import "time"
 
 // Failover is what the loss of a server cost.
 type Failover struct {
-	// Writes is the longest time until a surviving server acknowledged a write again, and
-	// Controllers the time until a new Deployment had its pod.
+	// Writes is the longest pause between two acknowledged writes on a surviving server, and
+	// Controllers the time from the fault until a new Deployment had its pod.
 	Writes, Controllers time.Duration
 	Acked               int
 	Lost                []string
@@ -35,7 +35,8 @@ func LoseLeader(hosts []*Host, end func(*Host)) Failover {
 	survivors[0].AwaitControllers("after-" + began.Format("150405"))
 	f.Controllers = time.Since(began)
 	for _, h := range survivors {
-		f.Writes = max(f.Writes, load.AwaitWrites(h, 50, gone).Acked.Sub(began))
+		load.AwaitWrites(h, 50, gone)
+		f.Writes = max(f.Writes, load.LongestPause(h, began))
 	}
 	f.Lost, f.Acked = load.Lost(survivors[0]), len(load.Acked())
 	return f

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"skerry/pkg/status"
 )
@@ -103,12 +104,14 @@ func (h *Host) Restart() {
 	h.Start(h.args...)
 }
 
-// Stop ends the server with SIGTERM, and requires a clean exit.
+// Stop ends the server with SIGTERM, and requires a clean exit within ten seconds. That is no
+// measure of speed: the server abandons whatever is still busy before then.
 func (h *Host) Stop() {
 	h.t.Helper()
+	began := time.Now()
 	h.Server.Signal(syscall.SIGTERM)
-	if r := h.Server.Wait(); r.Code != 0 {
-		h.t.Fatalf("%s: the server exited with %d after SIGTERM", h.Label, r.Code)
+	if r := h.Server.Wait(); r.Code != 0 || time.Since(began) > 10*time.Second {
+		h.t.Fatalf("%s: the server exited with %d, %s after SIGTERM", h.Label, r.Code, time.Since(began))
 	}
 }
 

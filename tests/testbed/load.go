@@ -74,19 +74,26 @@ func (l *Load) Acked() []Write {
 	return slices.Clone(l.acked)
 }
 
-// AwaitWrites waits until the host has acknowledged n writes that were sent after the given time,
-// and returns the first of them.
-func (l *Load) AwaitWrites(h *Host, n int, after time.Time) (first Write) {
+// AwaitWrites waits until the host has acknowledged n writes that were sent after the given time.
+func (l *Load) AwaitWrites(h *Host, n int, after time.Time) {
 	h.t.Helper()
 	Eventually(h.t, h.Label+" acknowledges writes", func() error {
 		writes := slices.DeleteFunc(l.Acked(), func(w Write) bool { return w.Host != h || !w.Sent.After(after) })
 		if len(writes) < n {
 			return fmt.Errorf("it has acknowledged %d of %d", len(writes), n)
 		}
-		first = writes[0]
 		return nil
 	})
-	return first
+}
+
+// LongestPause is the longest time between two of the host's acknowledgements, since the given time.
+func (l *Load) LongestPause(h *Host, since time.Time) (longest time.Duration) {
+	for _, w := range l.Acked() {
+		if w.Host == h && w.Acked.After(since) {
+			longest, since = max(longest, w.Acked.Sub(since)), w.Acked
+		}
+	}
+	return longest
 }
 
 // Lost stops the load, and returns the acknowledged writes that the host does not have.

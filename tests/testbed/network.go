@@ -56,13 +56,13 @@ func (h *Host) Heal() {
 	h.firewall(`nft flush table ip testbed`)
 }
 
-// Streams counts the established connections that other hosts have made to the host's peer port.
+// Streams counts the established connections between the host's member and the others.
 func (h *Host) Streams() int {
 	h.t.Helper()
 	table, err := os.ReadFile(fmt.Sprintf("/proc/%d/net/tcp", h.network().pid))
 	must(h.t, err)
 	const established = "01"
-	return len(regexp.MustCompile(fmt.Sprintf(`(?m)^ *\d+: \w+:%04X \S+ %s `, h.PeerPort, established)).FindAll(table, -1))
+	return len(regexp.MustCompile(fmt.Sprintf(`(?m)^ *\d+: (\w+:%04[1]X \S+|\S+ \w+:%04[1]X) %[2]s `, h.PeerPort, established)).FindAll(table, -1))
 }
 
 // Unplug leaves the host with no network but loopback.

@@ -1,17 +1,11 @@
 package apiserver
 
 import (
-	"errors"
-	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
-
-	"k8s.io/kubernetes/cmd/kube-apiserver/app/options"
 
 	"skerry/pkg/bootstrap"
 	"skerry/pkg/config"
-	"skerry/pkg/kube/upstream"
 	"skerry/pkg/pki"
 )
 
@@ -85,26 +79,4 @@ func (c Config) policy() config.ArgPolicy {
 		p.Owned = append(p.Owned, config.Pairs("encryption-provider-config", f.Dir.EncryptionConfig())...)
 	}
 	return p
-}
-
-// CheckArgs refuses --kube-apiserver-arg values that the API server could not start with, as far
-// as that can be known before there is a cluster. It needs only the bundle's settings.
-func CheckArgs(c Config) error {
-	if len(c.Args) == 0 {
-		return nil
-	}
-	registry, err := upstream.ScratchRegistry()
-	if err != nil {
-		return err
-	}
-	opts := options.NewServerRunOptions()
-	opts.GenericServerRunOptions.ComponentGlobalsRegistry = registry
-	if err := upstream.SetFlags(opts.Flags(), c.policy(), c.Args); err != nil {
-		return err
-	}
-	errs := slices.Concat(opts.GenericServerRunOptions.Validate(), opts.Admission.Validate(), opts.Audit.Validate(), opts.Etcd.Validate())
-	if err := errors.Join(errs...); err != nil {
-		return fmt.Errorf("--kube-apiserver-arg: %w", err)
-	}
-	return nil
 }

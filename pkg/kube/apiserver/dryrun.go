@@ -1,0 +1,61 @@
+package apiserver
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"time"
+
+	"k8s.io/kubernetes/cmd/kube-apiserver/app"
+
+	"skerry/pkg/bootstrap"
+	"skerry/pkg/datadir"
+	"skerry/pkg/pki"
+)
+
+// DryRun takes the API server as far as it goes without etcd, on throwaway keys, and so finds the
+// flags and files that it could not start with. It needs only the bundle's settings. It uses up
+// its process, in which no API server can start afterwards.
+//
+// Finding such a mistake later would be costly: by then a joiner votes, and its exit can take a
+// small cluster's quorum with it.
+func DryRun(ctx context.Context, c Config) error {
+	scratch, err := os.MkdirTemp("", "skerry-check-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	c.Files = pki.Files{Dir: datadir.Dir(scratch)}
+	if c.Bundle, err = throwawayBundle(c); err != nil {
+		return err
+	}
+	opts, err := complete(ctx, c)
+	if err != nil {
+		return err
+	}
+	// Upstream tests the audit log by creating it.
+	if path := opts.Audit.LogOptions.Path; path != "" && path != "-" && !datadir.Exists(path) {
+		unmake, _ := datadir.Provisional(filepath.Dir(path))
+		defer unmake()
+		defer func() { _ = os.Remove(path) }()
+	}
+	_, err = app.NewConfig(opts)
+	return err
+}
+
+func throwawayBundle(c Config) (bootstrap.Bundle, error) {
+	now := time.Now()
+	roots, err := c.Files.NewRoots(now)
+	if err != nil {
+		return bootstrap.Bundle{}, err
+	}
+	authorities, err := roots.Parse()
+	if err != nil {
+		return bootstrap.Bundle{}, err
+	}
+	if err := c.Files.Install(roots); err != nil {
+		return bootstrap.Bundle{}, err
+	}
+	err = c.Files.EnsureLeaves(authorities, pki.ServerLeaves("check", c.Advertise.String(), nil), now)
+	return bootstrap.NewBundle(roots, c.Bundle.Settings, "", now), err
+}
