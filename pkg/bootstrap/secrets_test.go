@@ -1,9 +1,9 @@
-package bootstrap
+package bootstrap_test
 
 import (
 	"bytes"
 	"errors"
-	"net/netip"
+	"io"
 	"reflect"
 	"slices"
 	"testing"
@@ -12,10 +12,11 @@ import (
 	"filippo.io/age"
 	"pgregory.net/rapid"
 
-	"skerry/pkg/config"
+	"skerry/pkg/bootstrap"
 	"skerry/pkg/datadir"
 	"skerry/pkg/pki"
 	"skerry/pkg/token"
+	"skerry/tests/fixture"
 	"skerry/tests/seeded"
 )
 
@@ -26,53 +27,44 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func newSecrets(t testing.TB) Secrets {
-	t.Helper()
-	roots := must(pki.Files{Dir: datadir.Dir(t.TempDir())}.NewRoots(time.Now()))
-	settings := config.ClusterWide{
-		ClusterCIDR: netip.MustParsePrefix("10.42.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.43.0.0/16"), ClusterDomain: "cluster.local", NodePortRange: "1-2",
-	}
-	return must(NewSecrets(NewBundle(roots, settings, "", time.Now()), token.NewPassword()))
-}
-
 func TestSealedSecretsOpenWithTheirTokenAlone(t *testing.T) {
-	secrets := newSecrets(t)
+	secrets := fixture.Secrets(t)
 	sealed := must(secrets.Seal())
 	for _, text := range []string{secrets.Password, secrets.Token().Reveal()} {
 		if got, err := sealed.Open(must(token.Parse(text))); err != nil || !reflect.DeepEqual(got, secrets) {
 			t.Errorf("the secrets did not come back: %v", err)
 		}
 	}
-	if _, err := sealed.Open(must(token.Parse("wrong"))); !errors.Is(err, ErrWrongToken) {
+	if _, err := sealed.Open(must(token.Parse("wrong"))); !errors.Is(err, bootstrap.ErrWrongToken) {
 		t.Errorf("a wrong password: %v", err)
 	}
-	if _, err := sealed.Open(token.Full([]byte("another authority"), token.Server, secrets.Password)); !errors.Is(err, ErrOtherCluster) {
+	if _, err := sealed.Open(token.Full([]byte("another authority"), token.Server, secrets.Password)); !errors.Is(err, bootstrap.ErrOtherCluster) {
 		t.Errorf("another authority: %v", err)
 	}
 }
 
 // This is what docs/formats.md promises to someone who has only the age program.
 func TestKeyringIsAnAgeIdentityFile(t *testing.T) {
-	secrets := newSecrets(t)
+	secrets := fixture.Secrets(t)
 	sealed := must(secrets.Seal())
-	file := must(decrypt(sealed.Keyring, must(age.NewScryptIdentity(secrets.Password))))
-	plain := must(decrypt(sealed.Bundle, must(age.ParseIdentities(bytes.NewReader(file)))...))
+	file := must(age.Decrypt(bytes.NewReader(sealed.Keyring), must(age.NewScryptIdentity(secrets.Password))))
+	plain := must(io.ReadAll(must(age.Decrypt(bytes.NewReader(sealed.Bundle), must(age.ParseIdentities(file))...))))
 	if !bytes.HasPrefix(plain, []byte(`{"version":1,"clusterID":"`+secrets.Bundle.ClusterID)) {
 		t.Error("the bundle does not start with its version and ID")
 	}
 }
 
 func TestNewerBundleIsRefusedAsNewer(t *testing.T) {
-	if _, err := ParseBundle([]byte(`{"version":2,"roots":[]}`)); !datadir.IsNewerFormat(err) {
+	if _, err := bootstrap.ParseBundle([]byte(`{"version":2,"roots":[]}`)); !datadir.IsNewerFormat(err) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestDamagedSealedSecretsNeverOpen(t *testing.T) {
-	secrets := newSecrets(t)
+	secrets := fixture.Secrets(t)
 	whole := must(secrets.Seal())
 	seeded.Check(t, func(t *rapid.T) {
-		sealed := Sealed{Keyring: slices.Clone(whole.Keyring), Bundle: slices.Clone(whole.Bundle)}
+		sealed := bootstrap.Sealed{Keyring: slices.Clone(whole.Keyring), Bundle: slices.Clone(whole.Bundle)}
 		part := rapid.SampledFrom([]*[]byte{&sealed.Keyring, &sealed.Bundle}).Draw(t, "part")
 		at := rapid.IntRange(0, len(*part)-1).Draw(t, "at")
 		if rapid.Bool().Draw(t, "cut") {
@@ -87,7 +79,7 @@ func TestDamagedSealedSecretsNeverOpen(t *testing.T) {
 }
 
 func TestAnyBundleThatParsesCanBeUsed(t *testing.T) {
-	whole := must(datadir.Encode(newSecrets(t).Bundle))
+	whole := must(datadir.Encode(fixture.Secrets(t).Bundle))
 	seeded.Check(t, func(t *rapid.T) {
 		from := rapid.IntRange(0, len(whole)-1).Draw(t, "from")
 		to := min(len(whole), from+rapid.IntRange(0, 40).Draw(t, "length"))
@@ -96,20 +88,20 @@ func TestAnyBundleThatParsesCanBeUsed(t *testing.T) {
 }
 
 func FuzzParseBundle(f *testing.F) {
-	f.Add(must(datadir.Encode(newSecrets(f).Bundle)))
+	f.Add(must(datadir.Encode(fixture.Secrets(f).Bundle)))
 	f.Add([]byte(`{"version":1}`))
 	f.Fuzz(func(t *testing.T, data []byte) { checkParsed(t, data) })
 }
 
 func checkParsed(t interface{ Fatalf(string, ...any) }, data []byte) {
-	b, err := ParseBundle(data)
+	b, err := bootstrap.ParseBundle(data)
 	if err != nil {
 		return
 	}
 	if _, err := must(b.Roots.Parse())[pki.EtcdPeerCA].Issue(pki.PeerLeaf("a"), time.Now()); err != nil {
 		t.Fatalf("its authority cannot sign: %v", err)
 	}
-	if _, err := ParseBundle(must(datadir.Encode(b))); err != nil {
+	if _, err := bootstrap.ParseBundle(must(datadir.Encode(b))); err != nil {
 		t.Fatalf("it does not read back: %v", err)
 	}
 }

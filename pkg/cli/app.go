@@ -135,10 +135,14 @@ func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 }
 
-func (r *run) newLogs(common config.Common) *logging.Stream {
-	logs := logging.New(os.Stderr, common.LogFormat, common.Debug)
-	if common.LogFormat == logging.JSON {
+// serverLogs opens a server's log, with the warnings about its settings.
+func (r *run) serverLogs(cfg config.Server) *logging.Stream {
+	logs := logging.New(os.Stderr, cfg.LogFormat, cfg.Debug)
+	if cfg.LogFormat == logging.JSON {
 		r.jsonLog = logs
+	}
+	for _, warning := range cfg.Warnings {
+		logs.For("config").Warn(warning)
 	}
 	return logs
 }

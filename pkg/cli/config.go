@@ -23,19 +23,11 @@ func (r *run) configCommand() *cli.Command {
 }
 
 func (r *run) runConfigCheck(c *cli.Context) error {
-	values, err := load(c, false)
+	values, cfg, err := loadServer(c)
 	if err != nil {
 		return err
 	}
-	cfg, err := values.Server()
-	if err != nil {
-		return err
-	}
-	logs := r.newLogs(cfg.Common)
-	for _, warning := range cfg.Warnings {
-		logs.For("config").Warn(warning)
-	}
-	if err := server.Check(c.Context, cfg, logs); err != nil {
+	if err := server.Check(c.Context, cfg, r.serverLogs(cfg)); err != nil {
 		return err
 	}
 	if len(values.Files) == 0 {
@@ -54,11 +46,7 @@ type shownSetting struct {
 }
 
 func runConfigShow(c *cli.Context) error {
-	values, err := load(c, false)
-	if err != nil {
-		return err
-	}
-	cfg, err := values.Server()
+	values, cfg, err := loadServer(c)
 	if err != nil {
 		return err
 	}

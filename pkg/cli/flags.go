@@ -106,10 +106,11 @@ func load(c *cli.Context, skipUnreadable bool) (config.Values, error) {
 	return config.Load(in)
 }
 
-func loadServer(c *cli.Context) (config.Server, error) {
+func loadServer(c *cli.Context) (config.Values, config.Server, error) {
 	values, err := load(c, false)
 	if err != nil {
-		return config.Server{}, err
+		return config.Values{}, config.Server{}, err
 	}
-	return values.Server()
+	cfg, err := values.Server()
+	return values, cfg, err
 }

@@ -84,7 +84,7 @@ func restore(ctx context.Context, c *cli.Context, logs *logging.Stream, opts res
 }
 
 func restoreRequest(c *cli.Context, source string) (snapshot.Request, error) {
-	cfg, err := loadServer(c)
+	_, cfg, err := loadServer(c)
 	if err != nil {
 		return snapshot.Request{}, err
 	}

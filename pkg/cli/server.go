@@ -14,14 +14,11 @@ func (r *run) serverCommand() *cli.Command {
 		Usage: "Run a server: found a cluster, join one, or start again",
 		Flags: serverFlags(),
 		Action: func(c *cli.Context) error {
-			cfg, err := loadServer(c)
+			_, cfg, err := loadServer(c)
 			if err != nil {
 				return err
 			}
-			logs := r.newLogs(cfg.Common)
-			for _, warning := range cfg.Warnings {
-				logs.For("config").Warn(warning)
-			}
+			logs := r.serverLogs(cfg)
 			ctx, stop := interruptible(c)
 			defer stop()
 			if cfg.Reset {

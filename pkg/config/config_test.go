@@ -108,6 +108,8 @@ func TestMistakesAreNamedWithTheirPlaceAndNeverQuoteASecret(t *testing.T) {
 		"server: 10.0.0.1:6443":                  "https://HOST:PORT",
 		"datastore-endpoint: mysql://u:s3cr3t@h": "mysql datastore is not supported",
 		"datastore-certfile: c":                  "add --datastore-endpoint",
+		"debug: true\nnode-ip:\u00a01.2.3.4":     "line 2: there is a no-break space",
+		"```yaml\ndebug: true\n```":              "line 1: this is a Markdown code fence",
 		"debug: maybe":                           "neither true nor false",
 		"debug+: true":                           "remove the +",
 		"cluster-reset: true":                    "at every start",

@@ -21,6 +21,25 @@ type fileEntry struct {
 // parseFile reads the keys of one file. Values are taken as they are written, so that YAML's
 // guesses turn neither 0640 nor a token of digits into another number.
 func parseFile(path string, text []byte) ([]fileEntry, error) {
+	entries, err := parseEntries(path, text)
+	if err == nil {
+		return entries, nil
+	}
+	// What a copy from a web page brings along is invisible, or baffles YAML.
+	for i, line := range strings.Split(string(text), "\n") {
+		switch {
+		case strings.HasPrefix(line, "```"):
+			return nil, fmt.Errorf("%s, line %d: this is a Markdown code fence; remove the line", path, i+1)
+		case strayNoBreakSpace.MatchString(line):
+			return nil, fmt.Errorf("%s, line %d: there is a no-break space where YAML needs a plain one; type the line's spaces again", path, i+1)
+		}
+	}
+	return nil, err
+}
+
+var strayNoBreakSpace = regexp.MustCompile(`^ *([\w+-]+:|-)?\x{a0}`)
+
+func parseEntries(path string, text []byte) ([]fileEntry, error) {
 	root, err := parseDocument(path, text)
 	if err != nil || root == nil {
 		return nil, err

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -20,10 +19,9 @@ import (
 	"time"
 
 	"skerry/pkg/bootstrap"
-	"skerry/pkg/config"
-	"skerry/pkg/datadir"
 	"skerry/pkg/pki"
 	"skerry/pkg/token"
+	"skerry/tests/fixture"
 )
 
 const password = "the password of this cluster"
@@ -37,9 +35,7 @@ func must[T any](v T, err error) T {
 
 func newSecrets(t *testing.T) bootstrap.Secrets {
 	t.Helper()
-	roots := must(pki.Files{Dir: datadir.Dir(t.TempDir())}.NewRoots(time.Now()))
-	settings := config.ClusterWide{ClusterCIDR: netip.MustParsePrefix("10.0.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.1.0.0/16"), ClusterDomain: "d", NodePortRange: "1-2"}
-	secrets := must(bootstrap.NewSecrets(bootstrap.NewBundle(roots, settings, "", time.Now()), token.NewPassword()))
+	secrets := fixture.Secrets(t)
 	secrets.Password = password
 	return secrets
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -27,6 +26,7 @@ import (
 	"skerry/pkg/etcd"
 	"skerry/pkg/pki"
 	"skerry/pkg/token"
+	"skerry/tests/fixture"
 	"skerry/tests/seeded"
 )
 
@@ -58,9 +58,7 @@ func withEtcd(dir string, use func(*etcdserver.EtcdServer)) {
 // newSnapshot returns a request to restore a new cluster's snapshot onto an empty host.
 func newSnapshot(t testing.TB, fill func(*etcdserver.EtcdServer)) (Request, bootstrap.Secrets) {
 	t.Helper()
-	roots := must(pki.Files{Dir: datadir.Dir(t.TempDir())}.NewRoots(time.Now()))
-	settings := config.ClusterWide{ClusterCIDR: netip.MustParsePrefix("10.0.0.0/16"), ServiceCIDR: netip.MustParsePrefix("10.1.0.0/16"), ClusterDomain: "d", NodePortRange: "1-2"}
-	secrets := must(bootstrap.NewSecrets(bootstrap.NewBundle(roots, settings, "", time.Now()), token.NewPassword()))
+	secrets := fixture.Secrets(t)
 	sealed, member, path := must(secrets.Seal()), t.TempDir(), filepath.Join(t.TempDir(), "snapshot")
 	withEtcd(member, func(s *etcdserver.EtcdServer) {
 		for key, value := range map[string][]byte{bootstrap.KeyringKey: sealed.Keyring, bootstrap.BundleKey: sealed.Bundle, "/cluster": []byte(secrets.Bundle.ClusterID)} {

@@ -67,6 +67,7 @@ func TestBadSettingsAreRefusedBeforeAnythingIsWritten(t *testing.T) {
 		"--kube-apiserver-arg oidc-issuer-url=https://127.0.0.1:1":                               "oidc-client-id",
 		"--kube-apiserver-arg audit-log-path=- --kube-apiserver-arg audit-policy-file=/dev/null": "audit policy",
 		"--token K10" + strings.Repeat("ab", 32) + "::server:password-of-another-cluster":        "names an existing cluster",
+		"--kube-apiserver-arg admission-control-config-file=/etc/passwd":                         "admission",
 		"--kube-controller-manager-arg leader-elect=true":                                        "leader-elect is managed by skerry",
 		"--kube-controller-manager-arg controllers=nope":                                         "nope",
 		"--kube-scheduler-arg kube-api-qps=many":                                                 "kube-api-qps",

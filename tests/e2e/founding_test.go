@@ -176,6 +176,7 @@ kube-controller-manager-arg: ["controllers=*,-job-controller"]
 `))
 	a.Write(a.ConfigFile+".d/10-more.yaml", []byte("tls-san+: api.example.test\n"))
 	a.Start("--debug", "--kube-scheduler-arg", "config="+schedulerConfig)
+	a.Server.AwaitLog("Starting the API server")
 
 	// The API server would say READY=1 long before this.
 	message := make([]byte, 64)

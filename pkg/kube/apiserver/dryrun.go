@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"k8s.io/apiserver/pkg/features"
+	"k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/kubernetes/cmd/kube-apiserver/app"
 
 	"skerry/pkg/bootstrap"
@@ -25,7 +27,7 @@ func DryRun(ctx context.Context, c Config) error {
 		return err
 	}
 	defer os.RemoveAll(scratch)
-	c.Files = pki.Files{Dir: datadir.Dir(scratch)}
+	c.Files, c.EtcdURL = pki.Files{Dir: datadir.Dir(scratch)}, "unix://"+filepath.Join(scratch, "no-etcd")
 	if c.Bundle, err = throwawayBundle(c); err != nil {
 		return err
 	}
@@ -38,6 +40,10 @@ func DryRun(ctx context.Context, c Config) error {
 		unmake, _ := datadir.Provisional(filepath.Dir(path))
 		defer unmake()
 		defer func() { _ = os.Remove(path) }()
+	}
+	// This is the one part of NewConfig that waits for etcd.
+	if err := feature.DefaultMutableFeatureGate.SetFromMap(map[string]bool{string(features.UnknownVersionInteroperabilityProxy): false}); err != nil {
+		return err
 	}
 	_, err = app.NewConfig(opts)
 	return err
