@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"skerry/pkg/datadir"
 	"skerry/pkg/pki"
@@ -146,5 +147,6 @@ func (s Secrets) Install(dir datadir.Dir) error {
 			return err
 		}
 	}
-	return nil
+	// A user who brought an authority has made this directory, with whatever mode.
+	return datadir.SetMode(filepath.Dir(dir.Token()), 0o700)
 }

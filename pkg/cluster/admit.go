@@ -15,7 +15,7 @@ import (
 	"skerry/pkg/version"
 )
 
-var errNoQuorum = errors.New("the cluster has no quorum")
+var errNoQuorum = errors.New("the cluster has no quorum; start its other servers, or if they are gone run `skerry server --cluster-reset` on one that has its data")
 
 // votingMember returns the member, current with the cluster, if this server may change membership.
 func (s *Server) votingMember(ctx context.Context) (*etcd.Member, error) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -207,7 +208,8 @@ func TestSaveThatBreaksOffLeavesNoFileAndTwoInASecondKeepBoth(t *testing.T) {
 	}
 }
 
-// BenchmarkSaveAndRestore shows that memory does not grow with a snapshot's size.
+// BenchmarkSaveAndRestore shows that a snapshot is streamed. What a restore adds with size is
+// bbolt's table of pages, which it builds whenever it opens a database for writing.
 func BenchmarkSaveAndRestore(b *testing.B) {
 	for _, megabytes := range []int{32, 512} {
 		req, _ := newSnapshot(b, func(s *etcdserver.EtcdServer) {
@@ -229,16 +231,15 @@ func BenchmarkSaveAndRestore(b *testing.B) {
 	}
 }
 
-// reportPeakHeap reports by how much the heap, garbage included, rises during work.
+// reportPeakHeap reports by how much the live heap rises during work, by collecting all the time.
 func reportPeakHeap(b *testing.B, name string, work func()) {
 	heap := func() float64 {
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return float64(stats.HeapAlloc) / (1 << 20)
+		runtime.GC()
+		live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(live)
+		return float64(live[0].Value.Uint64()) / (1 << 20)
 	}
-	// The second collection empties what the first left in pools.
-	runtime.GC()
-	runtime.GC()
+	heap() // pools empty only at the second collection
 	before, peak, done := heap(), 0.0, make(chan struct{})
 	go func() {
 		defer close(done)

@@ -123,6 +123,11 @@ func TestUsersOwnIntermediateAuthorityIsUsedAndNeverRewritten(t *testing.T) {
 	b.Join(a)
 	testbed.AwaitHealthy(a, b)
 
+	for _, path := range []string{"server", "server/tls", "server/tls/server-ca.key"} {
+		if info, err := os.Stat(a.Path(path)); err != nil || info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s is open to others: %v", path, err)
+		}
+	}
 	same(t, "the user's file", a.Read("server/tls/server-ca.crt"), asSaved)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(root.Cert))
