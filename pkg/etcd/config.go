@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
+	"go.etcd.io/etcd/pkg/v3/featuregate"
 	"go.etcd.io/etcd/pkg/v3/flags"
 	"go.etcd.io/etcd/server/v3/embed"
 	"go.uber.org/zap"
@@ -56,13 +57,20 @@ func argPolicy() config.ArgPolicy {
 			"cert-file", "key-file", "trusted-ca-file", "auto-tls", "client-", "peer-", "auth-token", "logger", "log-", "enable-log-rotation",
 			"force-new-cluster", "unsafe-no-fsync", "strict-reconfig-check", "max-learners", "socket-reuse-port",
 		},
-		Always: config.Args{{Key: "feature-gates", Value: "InitialCorruptCheck=true,CompactHashCheck=true"}},
 	}
 }
 
 // withArgs returns etcd's defaults with the user's flags applied.
 func withArgs(user config.Args, log *zap.Logger) (*embed.Config, error) {
 	cfg := embed.NewConfig()
+	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
+	if err := cfg.ServerFeatureGate.(featuregate.MutableFeatureGate).Set("InitialCorruptCheck=true,CompactHashCheck=true"); err != nil {
+		return nil, err
+	}
+	if len(user) == 0 {
+		// AddFlags writes to etcd's globals, which another member in this process may be reading.
+		return cfg, nil
+	}
 	fs := flag.NewFlagSet("etcd", flag.ContinueOnError)
 	fs.SetOutput(io.Discard)
 	cfg.AddFlags(fs)
@@ -78,7 +86,6 @@ func withArgs(user config.Args, log *zap.Logger) (*embed.Config, error) {
 	cfg.CipherSuites = flags.StringsFromFlag(fs, "cipher-suites")
 	cfg.MaxConcurrentStreams = flags.Uint32FromFlag(fs, "max-concurrent-streams")
 	fs.Visit(func(f *flag.Flag) { cfg.FlagsExplicitlySet[f.Name] = true })
-	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log)
 	return cfg, nil
 }
 
