@@ -23,7 +23,7 @@ linters:
             - pkg: k8s.io/kubernetes
               desc: only pkg/kube imports Kubernetes' programs
         kube-only-from-above:
-          files: ["$all", "!**/pkg/kube/**", "!**/pkg/server/**", "!**/pkg/cli/**"]
+          files: ["$all", "!**/pkg/kube/**", "!**/pkg/server/**", "!**/pkg/agent/**", "!**/pkg/cli/**"]
           deny:
             - pkg: skerry/pkg/kube
               desc: only the wiring and the commands import pkg/kube
@@ -34,6 +34,11 @@ linters:
               desc: imports go from cli to server to components
             - pkg: skerry/pkg/server
               desc: imports go from cli to server to components
+        agent-only-from-above:
+          files: ["$all", "!**/pkg/server/**", "!**/pkg/cli/**"]
+          deny:
+            - pkg: skerry/pkg/agent
+              desc: imports go from cli to server to agent to components
         base-packages:
           files: ["**/pkg/config/**", "**/pkg/datadir/**", "**/pkg/logging/**", "**/pkg/pki/**", "**/pkg/textfile/**", "**/pkg/token/**"]
           list-mode: lax

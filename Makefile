@@ -7,15 +7,15 @@ PREFIX ?= /usr/local
 GOLANGCI_VERSION := v2.15.0
 GOLANGCI := bin/tools/golangci-lint-$(GOLANGCI_VERSION)
 FUZZTIME ?= 30s
+PAYLOAD := pkg/node/payload/files
 
 .DEFAULT_GOAL := build
 .PHONY: build run test lint install bench docs fuzz race clean help
 
-build: ## Build bin/skerry, one static binary
-	@test -e bin/skerry || echo "The first build compiles Kubernetes and etcd. It is long: 10 to 15 minutes on two cores."
+build: $(PAYLOAD)/index.json ## Build bin/skerry, one static binary
 	@go build -ldflags '$(LDFLAGS)' -o bin/skerry ./cmd/skerry
 
-run: build ## Run a server with its data in ./.data; needs no root (ARGS adds flags)
+run: build ## Run a server with its data in ./.data; as root, with a node (ARGS adds flags)
 	bin/skerry server --config /dev/null --data-dir .data --write-kubeconfig .data/skerry.yaml $(ARGS)
 
 test: build ## Run all tests; as root, also those that need network namespaces
@@ -54,10 +54,17 @@ race: ## Run the tests that do not link Kubernetes under the race detector; need
 	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -Ev '/pkg/(kube|server|cli)')
 
 clean: ## Remove what was built; ./.data stays
-	rm -rf bin
+	rm -rf bin $(PAYLOAD)/*.zst $(PAYLOAD)/index.json
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+$(PAYLOAD)/index.json: go.mod scripts/runtime.sh cmd/pause/pause.c pkg/node/payload/pack.go
+	@test -e bin/skerry || echo "The first build compiles Kubernetes, etcd and containerd. It is long: about 15 minutes on two cores."
+	@scripts/deps.sh build
+	@rm -f $(PAYLOAD)/*.zst $@
+	@scripts/runtime.sh bin/runtime
+	@go run ./cmd/pack-runtime bin/runtime $(PAYLOAD)
 
 $(GOLANGCI):
 	GOBIN="$(CURDIR)/bin/tools" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_VERSION)

@@ -14,6 +14,10 @@ const (
 	BundleKey  = KeyPrefix + "bundle"
 	// ServersPrefix has a Server under each ID.
 	ServersPrefix = KeyPrefix + "servers/"
+	// NodesPrefix has, under each node's name, the machine that the name is bound to.
+	NodesPrefix = KeyPrefix + "nodes/"
+	// DisabledKey holds what the servers have turned off.
+	DisabledKey = KeyPrefix + "disabled"
 	// LeaseKey names the server that runs the controllers.
 	LeaseKey = KeyPrefix + "lease"
 	// SnapshotTimeKey holds a SnapshotTime.

@@ -45,7 +45,7 @@ type run struct {
 func Main(argv []string) int {
 	r := &run{argv: argv}
 	args := argv[1:]
-	if name := filepath.Base(argv[0]); name == "kubectl" || name == "etcdctl" {
+	if name := filepath.Base(argv[0]); slices.Contains([]string{"kubectl", "etcdctl", "crictl", "ctr"}, name) {
 		args = append([]string{name}, args...)
 	}
 	app := r.newApp()
@@ -79,10 +79,10 @@ func (r *run) newApp() *cli.App {
 		Version:                   version.Current().String(),
 		DisableSliceFlagSeparator: true,
 		ExitErrHandler:            func(*cli.Context, error) {},
-		Commands: []*cli.Command{
-			r.serverCommand(), kubectlCommand(), etcdctlCommand(), statusCommand(), memberCommand(), r.snapshotCommand(),
-			r.configCommand(), completionCommand(), completeCommand(), referenceCommand(), controllersCommand(), dryRunCommand(),
-		},
+		Commands: append([]*cli.Command{
+			r.serverCommand(), r.agentCommand(), kubectlCommand(), crictlCommand(), ctrCommand(), etcdctlCommand(), statusCommand(), doctorCommand(),
+			memberCommand(), tokenCommand(), r.snapshotCommand(), r.configCommand(), completionCommand(), completeCommand(), referenceCommand(),
+		}, childCommands()...),
 	}
 	walk(app.Commands, "skerry", func(path string, c *cli.Command) {
 		c.HideHelpCommand = true
@@ -135,13 +135,13 @@ func interruptible(c *cli.Context) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(c.Context, syscall.SIGINT, syscall.SIGTERM)
 }
 
-// serverLogs opens a server's log, with the warnings about its settings.
-func (r *run) serverLogs(cfg config.Server) *logging.Stream {
+// openLogs opens a server's or an agent's log, with the warnings about its settings.
+func (r *run) openLogs(cfg config.Common, warnings []string) *logging.Stream {
 	logs := logging.New(os.Stderr, cfg.LogFormat, cfg.Debug)
 	if cfg.LogFormat == logging.JSON {
 		r.jsonLog = logs
 	}
-	for _, warning := range cfg.Warnings {
+	for _, warning := range warnings {
 		logs.For("config").Warn(warning)
 	}
 	return logs

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/urfave/cli/v2"
 
+	"skerry/pkg/agent"
 	"skerry/pkg/config"
 	"skerry/pkg/server"
 )
@@ -14,20 +17,20 @@ import (
 func (r *run) configCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "config",
-		Usage: "Check and show a server's settings",
+		Usage: "Check and show this host's settings",
 		Subcommands: []*cli.Command{
-			{Name: "check", Usage: "Check the settings as `skerry server` would, and change nothing", Flags: serverFlags(), Action: r.runConfigCheck},
+			{Name: "check", Usage: "Check the settings as `skerry server` or `skerry agent` would, and change nothing", Flags: serverFlags(), Action: r.runConfigCheck},
 			{Name: "show", Usage: "Print each setting and where it came from", Flags: append(serverFlags(), outputFlag()), Action: runConfigShow},
 		},
 	}
 }
 
 func (r *run) runConfigCheck(c *cli.Context) error {
-	values, cfg, err := loadServer(c)
+	values, err := load(c, false)
 	if err != nil {
 		return err
 	}
-	if err := server.Check(c.Context, cfg, r.serverLogs(cfg)); err != nil {
+	if err := r.check(c.Context, values); err != nil {
 		return err
 	}
 	if len(values.Files) == 0 {
@@ -38,6 +41,25 @@ func (r *run) runConfigCheck(c *cli.Context) error {
 	return nil
 }
 
+func (r *run) check(ctx context.Context, values config.Values) error {
+	if h, err := hostOf(values); err == nil && h.isAgent() {
+		cfg, err := values.Agent()
+		if err != nil {
+			return err
+		}
+		node, err := agent.ForAgent(cfg, r.openLogs(cfg.Common, cfg.Warnings))
+		if err != nil {
+			return err
+		}
+		return node.CheckAll()
+	}
+	cfg, err := values.Server()
+	if err != nil {
+		return err
+	}
+	return server.Check(ctx, cfg, r.openLogs(cfg.Common, cfg.Warnings))
+}
+
 // shownSetting is one value. A setting with several values has a row for each.
 type shownSetting struct {
 	Name   string `json:"name"`
@@ -46,16 +68,16 @@ type shownSetting struct {
 }
 
 func runConfigShow(c *cli.Context) error {
-	values, cfg, err := loadServer(c)
+	values, err := load(c, false)
 	if err != nil {
 		return err
 	}
-	derived := map[string]string{
-		"data-dir": string(cfg.DataDir), "node-name": cfg.Node.Name, "write-kubeconfig": cfg.Kubeconfig,
-		"cluster-dns": cfg.Wishes.ClusterDNS.String(), "etcd-snapshot-dir": cfg.DataDir.Snapshots(),
+	settings, derived, err := settingsToShow(values)
+	if err != nil {
+		return err
 	}
 	var shown []shownSetting
-	for _, s := range config.Settings() {
+	for _, s := range settings {
 		items := values.Get(s.Name)
 		if len(items) == 0 {
 			items = []config.Item{{Text: derived[s.Name]}}
@@ -73,6 +95,20 @@ func runConfigShow(c *cli.Context) error {
 	}
 	printTable(os.Stdout, rows)
 	return nil
+}
+
+// settingsToShow returns those of this kind of host, and the defaults that depend on it.
+func settingsToShow(values config.Values) ([]config.Setting, map[string]string, error) {
+	if h, err := hostOf(values); err == nil && h.isAgent() {
+		cfg, err := values.Agent()
+		settings := slices.DeleteFunc(config.Settings(), func(s config.Setting) bool { return !s.ForAgents() })
+		return settings, map[string]string{"data-dir": string(cfg.DataDir), "node-name": cfg.Node.Name}, err
+	}
+	cfg, err := values.Server()
+	return config.Settings(), map[string]string{
+		"data-dir": string(cfg.DataDir), "node-name": cfg.Node.Name, "write-kubeconfig": cfg.Kubeconfig,
+		"cluster-dns": cfg.Wishes.ClusterDNS.String(), "etcd-snapshot-dir": cfg.DataDir.Snapshots(),
+	}, err
 }
 
 func redact(s config.Setting, value string) string {

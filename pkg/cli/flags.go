@@ -47,6 +47,18 @@ func serverFlags() []cli.Flag {
 	return flags
 }
 
+// agentFlags is the settings of a node, and the k3s flags that skerry only recognises.
+func agentFlags() []cli.Flag {
+	var flags []cli.Flag
+	for _, s := range config.Known() {
+		// k3s's agent takes the last, so it gets a warning and not an error.
+		if s.ForAgents() || s.Group == "" || s.Name == "node-external-ip" {
+			flags = append(flags, newFlag(s, s.Group, !s.ForAgents()))
+		}
+	}
+	return flags
+}
+
 // settingFlags is the named settings.
 func settingFlags(names ...string) []cli.Flag {
 	var flags []cli.Flag

@@ -43,6 +43,8 @@ func (h host) local() (datadir.LocalServer, error) {
 		return datadir.LocalServer{}, fmt.Errorf("%s is closed to this user; run the command as the user that runs the server, perhaps with sudo", h.DataDir)
 	case err != nil:
 		return datadir.LocalServer{}, err
+	case local == nil && datadir.Exists(h.DataDir.Membership()):
+		return datadir.LocalServer{}, errors.New("this host is an agent; run the command on a server")
 	case local == nil:
 		return datadir.LocalServer{}, fmt.Errorf("no server has started in %s; start `skerry server`, give its --data-dir, or use sudo if root runs it", h.DataDir)
 	}
@@ -63,9 +65,9 @@ func (h host) client() (join.Client, error) {
 }
 
 // explainDown says what a failure to connect means.
-func explainDown(client join.Client, err error) error {
+func explainDown(url string, err error) error {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
-		return fmt.Errorf("this host's server does not answer at %s (%w); start `skerry server`, or see its log", client.URL(), op.Err)
+		return fmt.Errorf("this host's server does not answer at %s (%w); start `skerry server`, or see its log", url, op.Err)
 	}
 	return err
 }

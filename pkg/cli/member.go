@@ -58,7 +58,7 @@ func runMemberRemove(c *cli.Context) error {
 		return err
 	}
 	if err := client.Remove(c.Context, name); err != nil {
-		return explainDown(client, err)
+		return explainDown(client.URL(), err)
 	}
 	fmt.Printf("Removed %s.\n", name)
 	return nil

@@ -42,6 +42,14 @@ standard error. The exit code is 0 on success, 1 on failure and 2 on wrong usage
 		switch {
 		case path == "skerry server":
 			writeSettings(w)
+		case path == "skerry agent":
+			var names []string
+			for _, s := range config.Settings() {
+				if s.ForAgents() {
+					names = append(names, s.Name)
+				}
+			}
+			fmt.Fprintf(w, "It takes any of the cluster's tokens, and these flags of `skerry server`: `--%s`.\n", strings.Join(names, "`, `--"))
 		case c.SkipFlagParsing:
 			fmt.Fprintf(w, "All that follows `%s` is its own, so skerry's `--data-dir` and `--config` go before it.\n", c.Name)
 		case strings.HasPrefix(path, "skerry config "):

@@ -1,8 +1,6 @@
 package cli
 
 import (
-	"os"
-
 	"github.com/urfave/cli/v2"
 
 	"skerry/pkg/server"
@@ -18,7 +16,7 @@ func (r *run) serverCommand() *cli.Command {
 			if err != nil {
 				return err
 			}
-			logs := r.serverLogs(cfg)
+			logs := r.openLogs(cfg.Common, cfg.Warnings)
 			ctx, stop := interruptible(c)
 			defer stop()
 			if cfg.Reset {
@@ -27,28 +25,5 @@ func (r *run) serverCommand() *cli.Command {
 			}
 			return server.Run(ctx, cfg, logs, r.argv)
 		},
-	}
-}
-
-func controllersCommand() *cli.Command {
-	return &cli.Command{
-		Name:   server.ControllersCommand,
-		Usage:  "Run the controllers, as a child of the server",
-		Hidden: true,
-		Action: func(c *cli.Context) error {
-			if !server.RunControllers(c.Context, os.Stdin, os.Stderr) {
-				return errReported
-			}
-			return nil
-		},
-	}
-}
-
-func dryRunCommand() *cli.Command {
-	return &cli.Command{
-		Name:   server.DryRunCommand,
-		Usage:  "Try out the API server's flags, as a child of the server",
-		Hidden: true,
-		Action: func(c *cli.Context) error { return server.DryRun(c.Context, os.Stdin, os.Stdout) },
 	}
 }

@@ -68,7 +68,7 @@ func runSave(c *cli.Context) error {
 	info, err := store.Save(ctx, snapshot.SaveRequest{Name: settings.Name, Node: local.Name, Compress: settings.Compress, Open: client.Snapshot, Progress: progress})
 	done()
 	if err != nil {
-		return explainDown(client, err)
+		return explainDown(client.URL(), err)
 	}
 	fmt.Fprintf(os.Stderr, "Saved. Copy it off this host, and keep the token (%s) safe too: a snapshot cannot be restored without it.\n", h.DataDir.Token())
 	return printSnapshots(c, []snapshot.Info{info})

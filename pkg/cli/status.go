@@ -73,7 +73,7 @@ func (h host) status(ctx context.Context) (status.Report, error) {
 		return status.Report{}, err
 	}
 	report, err := client.Status(ctx)
-	return report, explainDown(client, err)
+	return report, explainDown(client.URL(), err)
 }
 
 func printStatus(w io.Writer, out statusOutput) {

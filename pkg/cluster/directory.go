@@ -49,6 +49,11 @@ func readDirectory(ctx context.Context, client *clientv3.Client) ([]bootstrap.Se
 	return decodeDirectory(values), nil
 }
 
+// Servers lists the cluster's servers. It is valid after Start.
+func (s *Server) Servers(ctx context.Context) ([]bootstrap.Server, error) {
+	return readDirectory(ctx, s.client)
+}
+
 // locate returns the entry of each peer, in order. One that has none has no URL.
 func locate(peers []etcd.Peer, directory []bootstrap.Server) []bootstrap.Server {
 	servers := make([]bootstrap.Server, len(peers))

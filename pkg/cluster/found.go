@@ -38,7 +38,7 @@ func (s *Server) newSecrets(kind bootstrap.Work) (bootstrap.Secrets, bootstrap.U
 	if s.opts.Token.IsZero() {
 		work.Password = cmp.Or(s.earlierPassword(), token.NewPassword())
 	}
-	if err := s.opts.Wishes.CheckForFounding(); err != nil {
+	if err := s.checkForFounding(); err != nil {
 		return bootstrap.Secrets{}, work, err
 	}
 	roots, err := s.files.NewRoots(now)

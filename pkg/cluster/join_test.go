@@ -63,7 +63,7 @@ func start(t *testing.T, name string, via *Server, wrap func(*Server) join.Clust
 	defer cancel()
 	s := New(opts)
 	ok(t, s.Prepare(ctx))
-	routes, err := join.NewHandler(wrap(s), s.secrets)
+	routes, err := join.NewHandler(wrap(s), nil, s.secrets)
 	ok(t, err)
 	cert, err := s.files.Load(pki.Serving)
 	ok(t, err)

@@ -3,6 +3,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -43,7 +44,9 @@ type Options struct {
 	Hosts []string
 	// Kubernetes is the rest of this server.
 	Kubernetes Kubernetes
-	Log        *logrus.Entry
+	// CheckSettings, if set, may refuse a cluster before this server first founds or enters it.
+	CheckSettings func(config.ClusterWide) error
+	Log           *logrus.Entry
 }
 
 // Kubernetes is what the routes need to know about the components above the datastore.
@@ -141,7 +144,7 @@ func (s *Server) CheckStart() error {
 	case err != nil || s.action == bootstrap.FinishRestore:
 		return err
 	case s.action == bootstrap.Found || s.action == bootstrap.FinishFound:
-		return s.opts.Wishes.CheckForFounding()
+		return s.checkForFounding()
 	case s.state.Secrets != nil:
 		return s.adopt(*s.state.Secrets)
 	default:
@@ -175,11 +178,23 @@ func (s *Server) adopt(secrets bootstrap.Secrets) error {
 	if t := s.opts.AgentToken; !t.IsZero() && (!t.Fits(b.CACerts()) || !token.SamePassword(t.Password, b.AgentPassword)) {
 		return join.Refuse("the agent token is not the one that the cluster was founded with; remove the setting to inherit the cluster's")
 	}
-	if err := s.files.CheckAgainst(b.Roots); err != nil {
+	if err := cmp.Or(s.files.CheckAgainst(b.Roots), s.checkAtFirst(b.Settings)); err != nil {
 		return join.Refuse("%v", err)
 	}
 	s.secrets = secrets
 	return nil
+}
+
+func (s *Server) checkAtFirst(settings config.ClusterWide) error {
+	if s.opts.CheckSettings == nil || s.state.Secrets != nil || s.state.Stamp != nil {
+		return nil
+	}
+	return s.opts.CheckSettings(settings)
+}
+
+// checkForFounding refuses the settings that a cluster could not live with.
+func (s *Server) checkForFounding() error {
+	return cmp.Or(s.opts.Wishes.CheckForFounding(), s.checkAtFirst(s.opts.Wishes.ClusterWide))
 }
 
 // tokenDigest names the stamp: for the token that was given if it is the cluster's, and else as before.

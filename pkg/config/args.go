@@ -37,6 +37,23 @@ func (a Args) Has(key string) bool {
 	return slices.ContainsFunc(a, func(arg Arg) bool { return arg.Key == key })
 }
 
+// Values lists what the flag was set to, in order.
+func (a Args) Values(key string) []string {
+	var values []string
+	for _, arg := range a {
+		if arg.Key == key {
+			values = append(values, arg.Value)
+		}
+	}
+	return values
+}
+
+// Last returns the value that counts for the flag, or fallback if it is not among the args.
+func (a Args) Last(key, fallback string) string {
+	values := append([]string{fallback}, a.Values(key)...)
+	return values[len(values)-1]
+}
+
 // ArgPolicy is what skerry passes to a component, and how much of it the user may change.
 type ArgPolicy struct {
 	// Setting is the flag through which the user's args come.
@@ -58,7 +75,7 @@ func (p ArgPolicy) Merge(user Args) (Args, error) {
 			return f == arg.Key || strings.HasSuffix(f, "-") && strings.HasPrefix(arg.Key, f)
 		})
 		if forbidden || p.Owned.Has(arg.Key) {
-			return nil, fmt.Errorf("--%s: %s is managed by skerry and cannot be set; remove it, and see `skerry server --help` for skerry's own setting", p.Setting, arg.Key)
+			return nil, fmt.Errorf("--%s: %s is managed by skerry and cannot be set; remove it, and see --help for skerry's own setting", p.Setting, arg.Key)
 		}
 	}
 	defaults := slices.DeleteFunc(slices.Clone(p.Defaults), func(d Arg) bool { return user.Has(d.Key) })

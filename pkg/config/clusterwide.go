@@ -20,6 +20,9 @@ type ClusterWide struct {
 	TLSSANs []string `json:"tlsSANs,omitempty"`
 }
 
+// HasFlannel reports whether skerry runs the pod network.
+func (c ClusterWide) HasFlannel() bool { return c.FlannelBackend != "none" }
+
 // APIServiceIP is the address of the kubernetes Service.
 func (c ClusterWide) APIServiceIP() netip.Addr { return c.ServiceCIDR.Addr().Next() }
 
@@ -74,7 +77,7 @@ func (r *reader) wishes() Wishes {
 		ClusterDNS:        one(r, "cluster-dns", parseHostIPv4),
 		ClusterDomain:     one(r, "cluster-domain", parseDNSName),
 		FlannelBackend:    one(r, "flannel-backend", oneOf[string]("vxlan", "host-gw", "none")),
-		SecretsEncryption: one(r, "secrets-encryption", parseSwitch),
+		SecretsEncryption: one(r, "secrets-encryption", ParseSwitch),
 		NodePortRange:     one(r, "service-node-port-range", parsePortRange),
 		TLSSANs:           all(r, "tls-san", parseSAN),
 	}}

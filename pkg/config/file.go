@@ -1,11 +1,8 @@
 package config
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"regexp"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -22,22 +19,11 @@ type fileEntry struct {
 // guesses turn neither 0640 nor a token of digits into another number.
 func parseFile(path string, text []byte) ([]fileEntry, error) {
 	entries, err := parseEntries(path, text)
-	if err == nil {
-		return entries, nil
+	if err != nil {
+		return nil, ExplainPaste(path, text, err)
 	}
-	// What a copy from a web page brings along is invisible, or baffles YAML.
-	for i, line := range strings.Split(string(text), "\n") {
-		switch {
-		case strings.HasPrefix(line, "```"):
-			return nil, fmt.Errorf("%s, line %d: this is a Markdown code fence; remove the line", path, i+1)
-		case strayNoBreakSpace.MatchString(line):
-			return nil, fmt.Errorf("%s, line %d: there is a no-break space where YAML needs a plain one; type the line's spaces again", path, i+1)
-		}
-	}
-	return nil, err
+	return entries, nil
 }
-
-var strayNoBreakSpace = regexp.MustCompile(`^ *([\w+-]+:|-)?\x{a0}`)
 
 func parseEntries(path string, text []byte) ([]fileEntry, error) {
 	root, err := parseDocument(path, text)
@@ -80,45 +66,16 @@ func parseEntries(path string, text []byte) ([]fileEntry, error) {
 	return entries, nil
 }
 
-// parseDocument returns the file's one document, or nil if it holds only comments.
-func parseDocument(path string, text []byte) (*yaml.Node, error) {
-	var root *yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		var doc yaml.Node
-		err := decoder.Decode(&doc)
-		switch {
-		case errors.Is(err, io.EOF):
-			return root, nil
-		case err != nil && strings.Contains(err.Error(), "anchor"):
-			// The library's message would quote the value, which may be a token.
-			return nil, fmt.Errorf("%s: a value starts with *, which YAML reads as a reference; put it in quotes", path)
-		case err != nil:
-			return nil, fmt.Errorf("%s is not valid YAML: %s; indent with spaces, and quote values that hold punctuation", path, strings.TrimPrefix(err.Error(), "yaml: "))
-		case len(doc.Content) == 0 || isNull(doc.Content[0]):
-			continue
-		case root != nil:
-			return nil, fmt.Errorf("%s, line %d: a second YAML document begins; remove the --- between them", path, doc.Content[0].Line)
-		}
-		root = doc.Content[0]
-	}
-}
-
-var plausibleKey = regexp.MustCompile(`^[\pL\pN\pZ_.-]{1,48}$`)
-
 func unknownKey(name string) error {
 	var names []string
 	for _, s := range Settings() {
 		names = append(names, s.Name)
 	}
-	if !plausibleKey.MatchString(name) {
-		// It is more likely a value that lost its key, and may be a token.
+	if !IsPlausibleKey(name) {
 		return errors.New("expected `key: value`, with a flag's name as the key")
 	}
 	return fmt.Errorf("unknown key %q; did you mean %q?", name, Nearest(strings.TrimLeft(name, "-"), names))
 }
-
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 
 func parseValue(path string, s Setting, value *yaml.Node) ([]Item, error) {
 	if value.Kind == yaml.AliasNode {
@@ -132,20 +89,11 @@ func parseValue(path string, s Setting, value *yaml.Node) ([]Item, error) {
 	}
 	var items []Item
 	for _, n := range nodes {
-		if n.Kind == yaml.AliasNode {
-			n = n.Alias
+		text, err := YAMLText(n)
+		if err != nil {
+			return nil, err
 		}
-		switch {
-		case n.Kind != yaml.ScalarNode:
-			return nil, errors.New("takes plain values, not nested keys or lists; put a value that holds `: ` or brackets in quotes")
-		case !strings.HasPrefix(n.ShortTag(), "!!") || n.Anchor != "" && isNull(n):
-			return nil, errors.New("has a value that starts with ! or &, which YAML does not read as text; put it in quotes")
-		case n.Style == 0 && strings.IndexAny(n.Value, "“”‘’„") == 0:
-			return nil, errors.New(`has a value in typographic quotes; use straight ones (")`)
-		case isNull(n):
-			continue
-		}
-		items = append(items, split(s, n.Value, Source{Origin: FromFile, Where: path, Line: n.Line})...)
+		items = append(items, split(s, text, Source{Origin: FromFile, Where: path, Line: n.Line})...)
 	}
 	return items, nil
 }

@@ -17,18 +17,19 @@ type Foreign struct {
 // ForeignSettings lists the k3s settings that skerry knows by name.
 func ForeignSettings() []Foreign {
 	const (
-		noNode   = "this server runs no node"
-		noAddons = "this server runs no add-ons"
+		noAddons = "skerry does not have this add-on"
 		noBackup = "skerry does not schedule, prune or upload snapshots; run `skerry etcd-snapshot save` from a timer and copy the files off the host"
 		whole    = "every server runs etcd and the whole control plane"
 	)
 	return slices.Concat(
-		foreign(false, noNode, Repeated, "node-label node-taint kubelet-arg kube-proxy-arg"),
-		foreign(false, noNode, Single, "container-runtime-endpoint image-service-endpoint default-runtime private-registry pause-image snapshotter flannel-iface resolv-conf"),
-		foreign(false, noNode, Switch, "disable-kube-proxy disable-network-policy selinux protect-kernel-defaults prefer-bundled-bin flannel-external-ip"),
-		foreign(false, noAddons, List, "disable"),
-		foreign(false, noAddons, Switch, "disable-helm-controller"),
-		foreign(false, noAddons, Single, "default-local-storage-path system-default-registry servicelb-namespace helm-job-image"),
+		foreign(false, "use --kubelet-arg with the same name", Single, "image-service-endpoint image-credential-provider-bin-dir image-credential-provider-config"),
+		foreign(false, "use --kubelet-arg with the same name", Switch, "protect-kernel-defaults"),
+		foreign(false, "set enable_selinux in a containerd drop-in file", Switch, "selinux"),
+		foreign(false, "skerry uses the host's own nft or iptables", Switch, "prefer-bundled-bin"),
+		foreign(false, "flannel uses the node's address, or that of --flannel-iface", Switch, "flannel-external-ip"),
+		foreign(false, "skerry pulls no images of its own", Single, "system-default-registry"),
+		foreign(false, noAddons, Switch, "disable-helm-controller disable-network-policy"),
+		foreign(false, noAddons, Single, "default-local-storage-path servicelb-namespace helm-job-image"),
 		foreign(false, "skerry has no cloud controller", Switch, "disable-cloud-controller"),
 		foreign(false, "skerry has no cloud controller", Repeated, "kube-cloud-controller-manager-arg"),
 		foreign(false, "skerry has no tunnel to nodes", Single, "egress-selector-mode"),
@@ -71,7 +72,7 @@ func (v Values) checkForeign() ([]string, error) {
 		if len(items) == 0 {
 			continue
 		}
-		if on, err := parseSwitch(items[0].Text); f.Kind == Switch && err == nil && !on {
+		if on, err := ParseSwitch(items[0].Text); f.Kind == Switch && err == nil && !on {
 			continue
 		}
 		if f.Refused {

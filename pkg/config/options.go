@@ -2,7 +2,6 @@ package config
 
 import (
 	"cmp"
-	"fmt"
 	"io/fs"
 	"net/netip"
 	"os"
@@ -11,7 +10,6 @@ import (
 
 	"skerry/pkg/datadir"
 	"skerry/pkg/logging"
-	"skerry/pkg/textfile"
 	"skerry/pkg/token"
 )
 
@@ -47,7 +45,11 @@ type Server struct {
 	Reset       bool
 	RestorePath string
 
-	Node      Node
+	Node Node
+	// DisableAgent says to run no node.
+	DisableAgent bool
+	Disabled     Disabled
+
 	API       API
 	Wishes    Wishes
 	Etcd      Etcd
@@ -63,19 +65,13 @@ type Server struct {
 	Warnings []string
 }
 
-// Node is this host's name and addresses. An address that was not given is not valid.
-type Node struct {
-	Name        string
-	IP          netip.Addr
-	ExternalIPs []netip.Addr
-}
-
 // API is where the shared port listens.
 type API struct {
 	// Bind is not valid when the port listens on all addresses.
-	Bind      netip.Addr
-	Advertise netip.Addr
-	Port      uint16
+	Bind        netip.Addr
+	Advertise   netip.Addr
+	ExternalIPs []netip.Addr
+	Port        uint16
 }
 
 // Etcd is the options of the built-in member.
@@ -104,13 +100,13 @@ func (v Values) Common() (Common, error) {
 func (r *reader) common() Common {
 	c := Common{
 		DataDir:    datadir.Dir(one(r, "data-dir", parsePath)),
-		Debug:      one(r, "debug", parseSwitch),
+		Debug:      one(r, "debug", ParseSwitch),
 		LogFormat:  one(r, "log-format", oneOf[logging.Format](string(logging.Text), string(logging.JSON))),
 		Kubeconfig: one(r, "write-kubeconfig", parsePath),
 		Snapshots: Snapshots{
 			Dir:      one(r, "etcd-snapshot-dir", parsePath),
 			Name:     one(r, "etcd-snapshot-name", parseSnapshotName),
-			Compress: one(r, "etcd-snapshot-compress", parseSwitch),
+			Compress: one(r, "etcd-snapshot-compress", ParseSwitch),
 		},
 	}
 	source := r.values.one("data-dir").Source
@@ -133,18 +129,21 @@ func (r *reader) common() Common {
 func (v Values) Server() (Server, error) {
 	r := &reader{values: v}
 	s := Server{
-		Common:      r.common(),
-		ClusterInit: one(r, "cluster-init", parseSwitch),
-		JoinURLs:    all(r, "server", parseServerURL),
-		Token:       r.token("token", token.Server),
-		AgentToken:  r.token("agent-token", token.Agent),
-		Reset:       one(r, "cluster-reset", parseSwitch),
-		RestorePath: one(r, "cluster-reset-restore-path", func(s string) (string, error) { return s, nil }),
-		Node:        Node{Name: r.nodeName(), IP: one(r, "node-ip", parseHostIPv4), ExternalIPs: all(r, "node-external-ip", parseIP)},
+		Common:       r.common(),
+		ClusterInit:  one(r, "cluster-init", ParseSwitch),
+		JoinURLs:     all(r, "server", parseServerURL),
+		Token:        r.token("token", tokenFor(token.Server)),
+		AgentToken:   r.token("agent-token", tokenFor(token.Agent)),
+		Reset:        one(r, "cluster-reset", ParseSwitch),
+		RestorePath:  one(r, "cluster-reset-restore-path", func(s string) (string, error) { return s, nil }),
+		Node:         r.node(),
+		DisableAgent: one(r, "disable-agent", ParseSwitch),
+		Disabled:     r.disabled(),
 		API: API{
-			Bind:      one(r, "bind-address", parseIP),
-			Advertise: one(r, "advertise-address", parseHostIPv4),
-			Port:      one(r, "https-listen-port", parsePort),
+			Bind:        one(r, "bind-address", parseIP),
+			Advertise:   one(r, "advertise-address", parseHostIPv4),
+			ExternalIPs: all(r, "node-external-ip", parseIP),
+			Port:        one(r, "https-listen-port", parsePort),
 		},
 		Wishes: r.wishes(),
 		Etcd: Etcd{
@@ -164,7 +163,6 @@ func (v Values) Server() (Server, error) {
 		ControllerManagerArgs: all(r, "kube-controller-manager-arg", parseArg),
 		SchedulerArgs:         all(r, "kube-scheduler-arg", parseArg),
 	}
-	one(r, "disable-agent", parseSwitch)
 	if s.API.Bind.IsUnspecified() {
 		s.API.Bind = netip.Addr{}
 	}
@@ -196,7 +194,7 @@ func (r *reader) checkTogether(s Server) {
 }
 
 func (r *reader) warnings(s Server) []string {
-	var out []string
+	out := append(r.disabledWarnings(s.Disabled), r.runtimeWarnings(s.Node)...)
 	if s.Token.IsWeak() {
 		out = append(out, "The token is short enough to be guessed by whoever gets a snapshot or poses as a server; use 16 or more random characters")
 	}
@@ -208,66 +206,4 @@ func (r *reader) warnings(s Server) []string {
 		}
 	}
 	return out
-}
-
-func (r *reader) nodeName() string {
-	if r.values.IsSet("node-name") {
-		return one(r, "node-name", parseDNSName)
-	}
-	host, err := os.Hostname()
-	if err == nil {
-		host, err = parseDNSName(host)
-	}
-	if err != nil {
-		r.failf("the host name cannot name this server (%w); give --node-name", err)
-	}
-	return host
-}
-
-// token reads a token from its setting or from the file that its twin names, whichever ranks higher.
-func (r *reader) token(name string, role token.Role) token.Token {
-	parse := func(s string) (token.Token, error) { return parseToken(s, role) }
-	direct, file := r.values.one(name).Source.Origin, r.values.one(name+"-file").Source.Origin
-	switch {
-	case direct > file:
-		return one(r, name, parse)
-	case direct == file && direct != FromDefault:
-		r.failf("%s and %s are both set; keep one", r.name(name), r.name(name+"-file"))
-	}
-	return one(r, name+"-file", func(s string) (token.Token, error) {
-		path, err := parsePath(s)
-		if err != nil {
-			return token.Token{}, err
-		}
-		return ReadToken(path, role)
-	})
-}
-
-// ReadToken reads a token for the role from a file.
-func ReadToken(path string, role token.Role) (token.Token, error) {
-	text, err := textfile.Read(path)
-	if err != nil {
-		return token.Token{}, fmt.Errorf("reading the token: %w", err)
-	}
-	t, err := parseToken(string(text), role)
-	if err != nil {
-		return token.Token{}, fmt.Errorf("%s: %w", path, err)
-	}
-	return t, nil
-}
-
-func parseToken(s string, role token.Role) (token.Token, error) {
-	t, err := token.Parse(s)
-	switch {
-	case err != nil:
-		return token.Token{}, err
-	case t.Role == token.Unstated || t.Role == role:
-		return t, nil
-	case t.Role == token.Bootstrap:
-		return token.Token{}, fmt.Errorf("the token has the form of an expiring bootstrap token, which cannot be a cluster's %s token; use another", role)
-	case role == token.Server:
-		return token.Token{}, fmt.Errorf("this is an agent token; a %s needs the one in server/token in a server's data directory", role)
-	default:
-		return token.Token{}, fmt.Errorf("this is a %s token; the agent token is in server/agent-token in a server's data directory", t.Role)
-	}
 }

@@ -53,7 +53,8 @@ func one[T any](r *reader, name string, parse func(string) (T, error)) (value T)
 	return value
 }
 
-func parseSwitch(s string) (bool, error) {
+// ParseSwitch takes the usual spellings of true and false.
+func ParseSwitch(s string) (bool, error) {
 	switch strings.ToLower(s) {
 	case "true", "t", "yes", "y", "on", "1":
 		return true, nil

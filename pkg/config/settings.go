@@ -37,6 +37,13 @@ type Setting struct {
 	Secret bool
 }
 
+// ForAgents reports whether `skerry agent` takes the setting.
+func (s Setting) ForAgents() bool {
+	return s.Group == nodeGroup || slices.Contains(strings.Fields("server token token-file config data-dir debug log-format node-name node-ip kubelet-arg kube-proxy-arg"), s.Name)
+}
+
+const nodeGroup = "Node"
+
 // IsList reports whether the setting may be given more than once.
 func (s Setting) IsList() bool { return s.Kind == List || s.Kind == Repeated }
 
@@ -65,10 +72,22 @@ func Settings() []Setting {
 			Setting{Name: "data-dir", Short: "d", Usage: "Keep this host's state in `DIR`", DefaultText: "/var/lib/skerry for root, ~/.local/share/skerry for others"},
 			Setting{Name: "debug", Kind: Switch, Usage: "Log every step, and all that etcd and Kubernetes log"},
 			Setting{Name: "log-format", Default: "text", Usage: "Log in this `FORMAT`: text or json"},
-			Setting{Name: "node-name", Usage: "This server's `NAME` in the cluster", DefaultText: "the host name"},
-			Setting{Name: "node-ip", Short: "i", Usage: "The `IP` address at which other servers reach this one", DefaultText: "that of the default route's interface"},
+			Setting{Name: "node-name", Usage: "This host's `NAME` in the cluster", DefaultText: "the host name"},
+			Setting{Name: "node-ip", Short: "i", Usage: "The `IP` address at which the cluster's other hosts reach this one", DefaultText: "that of the default route's interface"},
 			Setting{Name: "node-external-ip", Kind: List, Usage: "An outside `IP` address of this host, for the API's certificate"},
-			Setting{Name: "disable-agent", Kind: Switch, Usage: "Run no node on this server; this version never runs one"},
+			Setting{Name: "disable-agent", Kind: Switch, Usage: "Run no node on this server"},
+		),
+		group(nodeGroup,
+			Setting{Name: "node-label", Kind: List, Usage: "A label for the Node, as `KEY=VALUE`"},
+			Setting{Name: "node-taint", Kind: List, Usage: "A taint with which the Node first registers, as `KEY=VALUE:EFFECT`"},
+			Setting{Name: "container-runtime-endpoint", Usage: "Use the CRI runtime at this `SOCKET`, and run no containerd"},
+			Setting{Name: "default-runtime", Default: "runc", Usage: "The `RUNTIME` of pods that name no RuntimeClass"},
+			Setting{Name: "private-registry", Default: DefaultRegistries, Usage: "Read mirrors, credentials and TLS settings for registries from `FILE`"},
+			Setting{Name: "pause-image", Usage: "The `IMAGE` that holds each pod's namespaces", DefaultText: "the built-in one"},
+			Setting{Name: "snapshotter", Usage: "containerd's `SNAPSHOTTER`, such as overlayfs or native", DefaultText: "overlayfs where it works"},
+			Setting{Name: "flannel-iface", Usage: "Carry pod traffic over this `INTERFACE`", DefaultText: "the one with the node's address"},
+			Setting{Name: "resolv-conf", Usage: "Resolve pods' outside names with the servers in `FILE`", DefaultText: "the host's"},
+			Setting{Name: "lb-server-port", Default: "6444", Usage: "The loopback `PORT` of the node's balancer over all servers"},
 		),
 		group("API",
 			Setting{Name: "bind-address", Usage: "Serve the API on this `IP` address alone", DefaultText: "all addresses"},
@@ -86,9 +105,13 @@ func Settings() []Setting {
 			Setting{Name: "service-cidr", Default: "10.43.0.0/16", Usage: "The IPv4 `RANGE` of Services"},
 			Setting{Name: "cluster-dns", Usage: "The `IP` address reserved for the cluster's DNS Service", DefaultText: "the tenth of the Service range"},
 			Setting{Name: "cluster-domain", Default: "cluster.local", Usage: "The cluster's DNS `DOMAIN`"},
-			Setting{Name: "flannel-backend", Default: "vxlan", Usage: "The `BACKEND` recorded for nodes' pod network: vxlan, host-gw or none"},
+			Setting{Name: "flannel-backend", Default: "vxlan", Usage: "The pod network's `BACKEND`: vxlan, host-gw, or none for a CNI of your own"},
 			Setting{Name: "secrets-encryption", Kind: Switch, Default: "true", Usage: "Encrypt Secrets in etcd"},
 			Setting{Name: "service-node-port-range", Default: "30000-32767", Usage: "The `RANGE` of NodePorts"},
+		),
+		group("Add-ons: given to one server, they hold for the cluster",
+			Setting{Name: "disable", Kind: List, Usage: "Turn off coredns, or remove the objects of the manifest with this `NAME`"},
+			Setting{Name: "disable-kube-proxy", Kind: Switch, Usage: "Run no kube-proxy, for a CNI that replaces it"},
 		),
 		group("etcd",
 			Setting{Name: "etcd-client-port", Default: "2379", Usage: "etcd's client `PORT`, on loopback"},
@@ -108,6 +131,8 @@ func Settings() []Setting {
 			Setting{Name: "kube-apiserver-arg", Kind: Repeated, Usage: "A flag for kube-apiserver, as `KEY=VALUE`"},
 			Setting{Name: "kube-controller-manager-arg", Kind: Repeated, Usage: "A flag for kube-controller-manager, as `KEY=VALUE`"},
 			Setting{Name: "kube-scheduler-arg", Kind: Repeated, Usage: "A flag for kube-scheduler, as `KEY=VALUE`"},
+			Setting{Name: "kubelet-arg", Kind: Repeated, Usage: "A flag for the kubelet, as `KEY=VALUE`"},
+			Setting{Name: "kube-proxy-arg", Kind: Repeated, Usage: "A flag for kube-proxy, as `KEY=VALUE`"},
 		),
 	)
 }

@@ -14,6 +14,7 @@ type LocalServer struct {
 	SnapshotName     string     `json:"snapshotName,omitempty"`
 	SnapshotCompress bool       `json:"snapshotCompress,omitempty"`
 	External         bool       `json:"external,omitempty"`
+	DisableAgent     bool       `json:"disableAgent,omitempty"`
 }
 
 // FormatVersion implements Record.
@@ -21,3 +22,17 @@ func (LocalServer) FormatVersion() int { return 1 }
 
 // ReadLocal returns the record, or nil if no server has started here.
 func (d Dir) ReadLocal() (*LocalServer, error) { return ReadRecord[LocalServer](d.Local()) }
+
+// LocalNode is how the node of a data directory last started.
+type LocalNode struct {
+	Name string     `json:"name"`
+	IP   netip.Addr `json:"nodeIP"`
+	// Runtime is the socket of its container runtime.
+	Runtime string `json:"runtime"`
+}
+
+// FormatVersion implements Record.
+func (LocalNode) FormatVersion() int { return 1 }
+
+// ReadLocalNode returns the record, or nil if no node has started here.
+func (d Dir) ReadLocalNode() (*LocalNode, error) { return ReadRecord[LocalNode](d.LocalNode()) }

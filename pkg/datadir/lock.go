@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 
 	"golang.org/x/sys/unix"
 )
@@ -39,7 +40,7 @@ func LockDir(path string) (*Lock, error) {
 	return &Lock{dir: dir, unmake: unmake}, nil
 }
 
-// Lock takes the data directory for a server, a restore or a reset.
+// Lock takes the data directory for a server, an agent, a restore or a reset.
 func (d Dir) Lock() (*Lock, error) {
 	l, err := LockDir(string(d))
 	switch {
@@ -49,6 +50,17 @@ func (d Dir) Lock() (*Lock, error) {
 		return nil, fmt.Errorf("cannot use %s as the data directory: %w; fix that, or choose another --data-dir", d, err)
 	}
 	return l, nil
+}
+
+// IsInUse reports whether a skerry has the directory. It does not take it, even for a moment.
+func (d Dir) IsInUse() bool {
+	var stat unix.Stat_t
+	locks, err := os.ReadFile("/proc/locks")
+	if err != nil || unix.Stat(string(d), &stat) != nil {
+		return false
+	}
+	// The device is left out: on btrfs and overlayfs, stat does not give the one that is listed.
+	return regexp.MustCompile(fmt.Sprintf(`(?m)FLOCK .* \w+:\w+:%d `, stat.Ino)).Match(locks)
 }
 
 // Release gives the directory up. One that was made for the lock and is still empty is removed,

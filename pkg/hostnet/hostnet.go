@@ -8,8 +8,6 @@ import (
 	"net/netip"
 	"syscall"
 
-	utilnet "k8s.io/apimachinery/pkg/util/net"
-
 	"skerry/pkg/config"
 	"skerry/pkg/datadir"
 )
@@ -32,16 +30,11 @@ func Resolve(cfg config.Server) (Addresses, error) {
 	if datadir.IsNewerFormat(err) {
 		return Addresses{}, err
 	}
-	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
-	node := first(cfg.Node.IP, cfg.API.Bind)
-	if !node.IsValid() && previous != nil && !previous.NodeIP.IsLoopback() && isOwn(previous.NodeIP) {
-		// A new address, such as a virtual IP, must not move a server that still has its old one.
-		node = previous.NodeIP
+	var before netip.Addr
+	if previous != nil {
+		before = previous.NodeIP
 	}
-	if !node.IsValid() {
-		// A host with no network at all still gets a cluster of its own.
-		node = first(routedAddress(), anyAddress(), loopback)
-	}
+	node, loopback := NodeIP(first(cfg.Node.IP, cfg.API.Bind), before, cfg.Node.FlannelIface), Loopback()
 	port := cfg.API.Port
 	a := Addresses{
 		Node:      node,
@@ -56,6 +49,27 @@ func Resolve(cfg config.Server) (Addresses, error) {
 	return a, nil
 }
 
+// Loopback is 127.0.0.1.
+func Loopback() netip.Addr { return netip.AddrFrom4([4]byte{127, 0, 0, 1}) }
+
+// NodeIP chooses this host's address: the given one, the one that it had before, that of the named
+// interface, or that of the default route. Each argument may be empty.
+func NodeIP(given, before netip.Addr, iface string) netip.Addr {
+	switch {
+	case given.IsValid():
+		return given
+	case !before.IsLoopback() && InterfaceOf(before) != nil:
+		// A new address, such as a virtual IP, must not move a host that still has its old one.
+		return before
+	}
+	var named netip.Addr
+	if i, err := net.InterfaceByName(iface); err == nil {
+		named = AddressOf(*i)
+	}
+	// A host with no network at all still gets a cluster of its own.
+	return first(named, routedAddress(), anyAddress(), Loopback())
+}
+
 func first(addrs ...netip.Addr) netip.Addr {
 	for _, a := range addrs {
 		if a.IsValid() {
@@ -63,37 +77,6 @@ func first(addrs ...netip.Addr) netip.Addr {
 		}
 	}
 	return netip.Addr{}
-}
-
-func routedAddress() netip.Addr {
-	ip, _ := utilnet.ChooseHostInterface()
-	addr, _ := netip.AddrFromSlice(ip.To4())
-	return addr
-}
-
-// anyAddress is for a network with no default route.
-func anyAddress() netip.Addr {
-	interfaces, _ := net.Interfaces()
-	for _, i := range interfaces {
-		addrs, _ := i.Addrs()
-		for _, a := range addrs {
-			p, err := netip.ParsePrefix(a.String())
-			if err == nil && i.Flags&net.FlagRunning != 0 && p.Addr().Is4() && p.Addr().IsGlobalUnicast() {
-				return p.Addr()
-			}
-		}
-	}
-	return netip.Addr{}
-}
-
-func isOwn(ip netip.Addr) bool {
-	addrs, _ := net.InterfaceAddrs()
-	for _, a := range addrs {
-		if p, err := netip.ParsePrefix(a.String()); err == nil && p.Addr() == ip {
-			return true
-		}
-	}
-	return false
 }
 
 // CheckFree refuses an address that cannot be listened on, and names the flags that choose it.

@@ -23,9 +23,10 @@ func (h *Handler) forServers(next http.HandlerFunc) http.HandlerFunc {
 		}
 		user, password, _ := r.BasicAuth()
 		isServer := token.Role(user) == token.Server && token.SamePassword(password, h.secrets.Password)
-		isAgent := token.SamePassword(password, h.secrets.Bundle.AgentPassword)
+		// An expiring token that cannot be looked up gets nothing here either way.
+		isToken, _ := h.isAnyToken(r)
 		knownToAPI := h.cluster.KnownToAPI(r)
-		known, limited := h.failures.attempt(r.RemoteAddr, time.Now(), func() bool { return isServer || isAgent || knownToAPI })
+		known, limited := h.failures.attempt(r.RemoteAddr, time.Now(), func() bool { return isServer || isToken || knownToAPI })
 		switch {
 		case limited:
 			tooManyFailures(w)

@@ -19,9 +19,9 @@ import (
 
 // Client calls the routes of one server of a known cluster.
 type Client struct {
-	url      string
-	http     *http.Client
-	password string
+	url            string
+	http           *http.Client
+	user, password string
 }
 
 // NewPeerClient returns a client that proves itself with a server's certificate. Aim it with At.

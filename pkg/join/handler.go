@@ -18,6 +18,7 @@ import (
 	"skerry/pkg/etcd"
 	"skerry/pkg/pki"
 	"skerry/pkg/status"
+	"skerry/pkg/token"
 )
 
 // Cluster is the server behind the routes.
@@ -43,28 +44,32 @@ type Cluster interface {
 
 // Handler serves skerry's routes.
 type Handler struct {
-	mux      *http.ServeMux
-	cluster  Cluster
-	secrets  bootstrap.Secrets
-	peerCA   *x509.Certificate
-	scram    *scram.Server
-	failures *limiter
+	mux              *http.ServeMux
+	cluster          Cluster
+	nodes            Nodes
+	secrets          bootstrap.Secrets
+	peerCA, clientCA *x509.Certificate
+	// credentials are those of the two tokens that last, by user.
+	credentials map[token.Role]func() (scram.StoredCredentials, error)
+	failures    *limiter
 }
 
 // NewHandler returns the routes of a server.
-func NewHandler(c Cluster, secrets bootstrap.Secrets) (*Handler, error) {
-	peerCA, err := pki.ParseAuthority(secrets.Bundle.Roots.EtcdPeerCA)
+func NewHandler(c Cluster, nodes Nodes, secrets bootstrap.Secrets) (*Handler, error) {
+	authorities, err := secrets.Bundle.Roots.Parse()
 	if err != nil {
 		return nil, err
 	}
-	h := &Handler{mux: http.NewServeMux(), cluster: c, secrets: secrets, peerCA: peerCA.Certificate(), failures: newLimiter()}
-	if h.scram, err = newSCRAMServer(secrets.Password, secrets.Bundle.ClusterID); err != nil {
-		return nil, err
+	h := &Handler{
+		mux: http.NewServeMux(), cluster: c, nodes: nodes, secrets: secrets, failures: newLimiter(), credentials: lastingCredentials(secrets),
+		peerCA: authorities[pki.EtcdPeerCA].Certificate(), clientCA: authorities[pki.ClientCA].Certificate(),
 	}
 	h.mux.HandleFunc("GET "+pathCACerts, text(secrets.Bundle.CACerts()))
 	h.mux.HandleFunc("GET "+pathPing, text([]byte("pong")))
 	h.mux.HandleFunc("GET "+pathReady, h.ready)
 	h.mux.HandleFunc("POST "+pathLogin, h.login)
+	h.mux.HandleFunc("GET "+pathNodeView, h.forNodes(h.view))
+	h.mux.HandleFunc("POST "+pathNodeEnrol, h.forNodes(h.enrol))
 	for pattern, handle := range map[string]http.HandlerFunc{
 		"GET " + pathBootstrap: h.bootstrap,
 		"GET " + pathSnapshot:  h.snapshot,

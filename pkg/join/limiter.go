@@ -23,6 +23,12 @@ type limiter struct {
 
 func newLimiter() *limiter { return &limiter{buckets: lru.New(maxAddresses)} }
 
+// isLimited reports whether the address has failed too often.
+func (l *limiter) isLimited(remoteAddr string, now time.Time) bool {
+	_, limited := l.attempt(remoteAddr, now, func() bool { return true })
+	return limited
+}
+
 // attempt runs check, which must be quick, unless the address has failed too often. A right
 // password is turned away then too, or the limit would not slow a guesser at all.
 func (l *limiter) attempt(remoteAddr string, now time.Time, check func() bool) (ok, limited bool) {

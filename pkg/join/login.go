@@ -19,6 +19,10 @@ type identity struct {
 // Login makes sure that the server at url is the token's, and only then returns a client that will
 // send it the password. now is this host's clock.
 func Login(ctx context.Context, url string, t token.Token, now func() time.Time) (Client, error) {
+	return loginAs(ctx, url, string(token.Server), t, now)
+}
+
+func loginAs(ctx context.Context, url, user string, t token.Token, now func() time.Time) (Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	var id identity
@@ -26,7 +30,7 @@ func Login(ctx context.Context, url string, t token.Token, now func() time.Time)
 	if t.IsFull() {
 		id, err = fetchPinned(ctx, url, t)
 	} else {
-		id, err = proveMutually(ctx, url, t.Password)
+		id, err = proveMutually(ctx, url, user, t.Password)
 	}
 	if err != nil {
 		return Client{}, err
@@ -39,7 +43,7 @@ func Login(ctx context.Context, url string, t token.Token, now func() time.Time)
 	if err != nil {
 		return Client{}, notSkerry(url)
 	}
-	return Client{url: url, http: newHTTPClient(verifying(chain[0], nil, now)), password: t.Password}, nil
+	return Client{url: url, http: newHTTPClient(verifying(chain[0], nil, now)), user: user, password: t.Password}, nil
 }
 
 // fetchPinned gets the authority over a connection that it does not trust, and checks its hash.
@@ -61,7 +65,7 @@ func fetchPinned(ctx context.Context, url string, t token.Token) (identity, erro
 		return identity{}, notSkerry(url)
 	}
 	if !t.Fits(caPEM) {
-		return identity{}, Refuse("the token belongs to another cluster than the server at %s, so it was not sent; check --server, or copy server/token from that server's data directory", url)
+		return identity{}, Refuse("the token belongs to another cluster than the server at %s, so it was not sent; check --server, or copy the token from that server's data directory", url)
 	}
 	date, _ := http.ParseTime(response.Header.Get("Date"))
 	return identity{caPEM: caPEM, date: date}, nil

@@ -76,7 +76,7 @@ func (noCluster) KnownToAPI(*http.Request) bool { return false }
 
 func serveRoutes(t *testing.T, secrets bootstrap.Secrets) string {
 	t.Helper()
-	url, _ := serve(t, servingCert(secrets), must(NewHandler(noCluster{}, secrets)))
+	url, _ := serve(t, servingCert(secrets), must(NewHandler(noCluster{}, nil, secrets)))
 	return url
 }
 
@@ -122,7 +122,7 @@ func TestImpostorIsNeverSentTheToken(t *testing.T) {
 		token    token.Token
 		noProofs bool
 	}{
-		"another cluster":                       {handler: must(NewHandler(noCluster{}, theirs)), token: short},
+		"another cluster":                       {handler: must(NewHandler(noCluster{}, nil, theirs)), token: short},
 		"a false proof":                         {handler: pretend(scramIterations), token: short},
 		"cheap guesses":                         {handler: pretend(4096), token: short, noProofs: true},
 		"endless work":                          {handler: pretend(1 << 30), token: short, noProofs: true},

@@ -28,6 +28,8 @@ const (
 	pathSelf      = prefix + "self"
 	pathStatus    = prefix + "status"
 	pathSnapshot  = prefix + "snapshot"
+	pathNodeView  = prefix + "node/view"
+	pathNodeEnrol = prefix + "node/enrol"
 )
 
 const (
@@ -66,7 +68,10 @@ type failure struct {
 }
 
 // Refusal is a failure that trying again cannot mend. Any other error is worth a retry.
-type Refusal struct{ Reason string }
+type Refusal struct {
+	Reason        string
+	wrongPassword bool
+}
 
 func (r *Refusal) Error() string { return r.Reason }
 

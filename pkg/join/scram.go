@@ -2,6 +2,7 @@ package join
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/xdg-go/scram"
 
+	"skerry/pkg/bootstrap"
 	"skerry/pkg/token"
 )
 
@@ -24,6 +26,17 @@ import (
 // scramIterations is the only count that a client accepts. An impostor gets one proof to guess
 // at offline, and must not be able to make the guesses cheap.
 const scramIterations = 600_000
+
+// bootstrapUser is followed by the ID of an expiring token.
+const bootstrapUser = "bootstrap-"
+
+func iterationsFor(user string) int {
+	if strings.HasPrefix(user, bootstrapUser) {
+		// These tokens are random, and the server derives their credentials at each login.
+		return 4096
+	}
+	return scramIterations
+}
 
 type loginMessage struct {
 	SCRAM   string `json:"scram"`
@@ -43,21 +56,75 @@ func (*Handler) ConnContext(ctx context.Context, _ net.Conn) context.Context {
 	return context.WithValue(ctx, loginKey{}, &login{})
 }
 
-// newSCRAMServer derives the credentials at the first login, not at every start.
-func newSCRAMServer(password, salt string) (*scram.Server, error) {
-	credentials := sync.OnceValues(func() (scram.StoredCredentials, error) {
-		c, err := scram.SHA256.NewClientUnprepped(string(token.Server), password, "")
-		if err != nil {
-			return scram.StoredCredentials{}, err
-		}
-		return c.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: scramIterations})
+func derive(user, password, salt string) (scram.StoredCredentials, error) {
+	c, err := scram.SHA256.NewClientUnprepped(user, password, "")
+	if err != nil {
+		return scram.StoredCredentials{}, err
+	}
+	return c.GetStoredCredentialsWithError(scram.KeyFactors{Salt: salt, Iters: iterationsFor(user)})
+}
+
+// lastingCredentials are derived at the first login, not at every start.
+func lastingCredentials(secrets bootstrap.Secrets) map[token.Role]func() (scram.StoredCredentials, error) {
+	all := map[token.Role]func() (scram.StoredCredentials, error){}
+	for role, password := range map[token.Role]string{token.Server: secrets.Password, token.Agent: secrets.Bundle.AgentPassword} {
+		all[role] = sync.OnceValues(func() (scram.StoredCredentials, error) {
+			return derive(string(role), password, secrets.Bundle.ClusterID)
+		})
+	}
+	return all
+}
+
+var errUnknownUser = errors.New("unknown user")
+
+func (h *Handler) credentialsOf(r *http.Request, user string) (scram.StoredCredentials, error) {
+	if lasting, ok := h.credentials[token.Role(user)]; ok {
+		return lasting()
+	}
+	id, ok := strings.CutPrefix(user, bootstrapUser)
+	if !ok {
+		return scram.StoredCredentials{}, errUnknownUser
+	}
+	password, err := h.bootstrapPassword(r, id)
+	if err != nil || password == "" {
+		return scram.StoredCredentials{}, cmp.Or(err, errUnknownUser)
+	}
+	return derive(user, password, h.secrets.Bundle.ClusterID)
+}
+
+// beginLogin answers a client's first message. It returns nil when the login cannot go on.
+func (h *Handler) beginLogin(w http.ResponseWriter, r *http.Request, hello string) *scram.ServerConversation {
+	binding, err := scram.NewTLSExporterBinding(r.TLS)
+	if err != nil {
+		fail(w, http.StatusBadRequest, "a login needs TLS 1.3")
+		return nil
+	}
+	var lookup error
+	server, err := scram.SHA256.NewServer(func(user string) (stored scram.StoredCredentials, _ error) {
+		stored, lookup = h.credentialsOf(r, user)
+		return stored, lookup
 	})
-	return scram.SHA256.NewServer(func(user string) (scram.StoredCredentials, error) {
-		if token.Role(user) != token.Server {
-			return scram.StoredCredentials{}, errors.New("unknown user")
+	if err != nil {
+		reply(w, struct{}{}, err)
+		return nil
+	}
+	conversation := server.NewConversationWithChannelBindingRequired(binding)
+	switch challenge, err := conversation.Step(hello); {
+	case errors.Is(lookup, errUnknownUser):
+		if _, limited := h.failures.attempt(r.RemoteAddr, time.Now(), func() bool { return false }); limited {
+			tooManyFailures(w)
+		} else {
+			unauthorized(w, "wrong credentials")
 		}
-		return credentials()
-	})
+	case lookup != nil:
+		reply(w, struct{}{}, lookup)
+	case err != nil:
+		fail(w, http.StatusBadRequest, "a login starts with a SCRAM-SHA-256-PLUS message")
+	default:
+		reply(w, loginMessage{SCRAM: challenge}, nil)
+		return conversation
+	}
+	return nil
 }
 
 func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
@@ -70,19 +137,7 @@ func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
 	defer state.mu.Unlock()
 
 	if state.conversation == nil {
-		binding, err := scram.NewTLSExporterBinding(r.TLS)
-		if err != nil {
-			fail(w, http.StatusBadRequest, "a login needs TLS 1.3")
-			return
-		}
-		conversation := h.scram.NewConversationWithChannelBindingRequired(binding)
-		challenge, err := conversation.Step(in.SCRAM)
-		if err != nil {
-			fail(w, http.StatusBadRequest, "a login starts with a SCRAM-SHA-256-PLUS message for the user server")
-			return
-		}
-		state.conversation = conversation
-		reply(w, loginMessage{SCRAM: challenge}, nil)
+		state.conversation = h.beginLogin(w, r, in.SCRAM)
 		return
 	}
 
@@ -104,7 +159,7 @@ func (h *Handler) login(w http.ResponseWriter, r *http.Request) {
 }
 
 // proveMutually logs in at url with a short token, and returns the authority of a server that knows it.
-func proveMutually(ctx context.Context, url, password string) (identity, error) {
+func proveMutually(ctx context.Context, url, user, password string) (identity, error) {
 	dialer := tls.Dialer{
 		NetDialer: &net.Dialer{Timeout: dialTimeout},
 		Config:    &tls.Config{InsecureSkipVerify: true, MinVersion: tls.VersionTLS13}, // SCRAM verifies the server
@@ -141,7 +196,7 @@ func proveMutually(ctx context.Context, url, password string) (identity, error) 
 	if err != nil {
 		return identity{}, err
 	}
-	client, err := scram.SHA256.NewClientUnprepped(string(token.Server), password, "")
+	client, err := scram.SHA256.NewClientUnprepped(user, password, "")
 	if err != nil {
 		return identity{}, err
 	}
@@ -155,7 +210,7 @@ func proveMutually(ctx context.Context, url, password string) (identity, error) 
 	if err != nil {
 		return identity{}, err
 	}
-	if fields := strings.Split(challenge.SCRAM, ","); len(fields) != 3 || fields[2] != "i="+strconv.Itoa(scramIterations) {
+	if fields := strings.Split(challenge.SCRAM, ","); len(fields) != 3 || fields[2] != "i="+strconv.Itoa(iterationsFor(user)) {
 		return identity{}, impostor
 	}
 	proof, err := conversation.Step(challenge.SCRAM)

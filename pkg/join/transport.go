@@ -16,7 +16,6 @@ import (
 
 	"skerry/pkg/etcd"
 	"skerry/pkg/pki"
-	"skerry/pkg/token"
 )
 
 const (
@@ -74,7 +73,7 @@ func (c Client) send(ctx context.Context, method, path string, body any) (*http.
 		return nil, err
 	}
 	if c.password != "" {
-		request.SetBasicAuth(string(token.Server), c.password)
+		request.SetBasicAuth(c.user, c.password)
 	}
 	response, err := c.http.Do(request)
 	if wrapper, ok := errors.AsType[*neturl.Error](err); ok {
@@ -109,7 +108,7 @@ func readBody(url string, response *http.Response) ([]byte, error) {
 	case !ours:
 		return nil, notSkerry(url)
 	case code == http.StatusUnauthorized:
-		return nil, Refuse("the server at %s says that the token's password is wrong; copy server/token from its data directory", url)
+		return nil, &Refusal{Reason: fmt.Sprintf("the server at %s says that the token's password is wrong; copy server/token from its data directory", url), wrongPassword: true}
 	case code == http.StatusGone:
 		return nil, etcd.ErrNoSuchMember
 	case code == http.StatusServiceUnavailable || code == http.StatusTooManyRequests:

@@ -22,6 +22,7 @@ const (
 
 const (
 	componentKey = "component"
+	ownKey       = "own"
 	// repeatAfter is how long an upstream error stays hidden after it was shown.
 	repeatAfter = time.Minute
 	maxRecent   = 256
@@ -67,6 +68,12 @@ func New(out io.Writer, format Format, debug bool) *Stream {
 func (s *Stream) For(component string) *logrus.Entry {
 	return s.logger.WithField(componentKey, component)
 }
+
+// Own is For inside a child. The parent shows its lines as it shows its own, not as upstream's.
+func (s *Stream) Own(component string) *logrus.Entry { return s.For(component).WithField(ownKey, true) }
+
+// IsDebug reports whether everything is logged.
+func (s *Stream) IsDebug() bool { return s.debug }
 
 // SetUp says whether the server is between its start and its stop.
 func (s *Stream) SetUp(up bool) {
@@ -145,11 +152,15 @@ func (s *Stream) Relay(component string) func([]byte) {
 			s.For(component).Error(string(raw))
 			return
 		}
-		for _, key := range []string{logrus.FieldKeyMsg, logrus.FieldKeyLevel, logrus.FieldKeyTime} {
+		_, own := fields[ownKey]
+		for _, key := range []string{logrus.FieldKeyMsg, logrus.FieldKeyLevel, logrus.FieldKeyTime, ownKey} {
 			delete(fields, key)
 		}
-		if level <= logrus.FatalLevel {
-			s.write(line{logrus.ErrorLevel, message, fields})
+		if fields[componentKey] == nil {
+			fields[componentKey] = component
+		}
+		if own || level <= logrus.FatalLevel {
+			s.write(line{max(level, logrus.ErrorLevel), message, fields})
 			return
 		}
 		s.upstream(line{level, message, fields})

@@ -17,11 +17,17 @@ func (f Files) Kubeconfig(url, serverName string, user LeafName) ([]byte, error)
 	if err := errors.Join(errCA, errCert, errKey); err != nil {
 		return nil, err
 	}
+	return clientcmd.Write(kubeconfig(
+		clientcmdapi.Cluster{Server: url, TLSServerName: serverName, CertificateAuthorityData: ca},
+		clientcmdapi.AuthInfo{ClientCertificateData: cert, ClientKeyData: key},
+	))
+}
+
+func kubeconfig(cluster clientcmdapi.Cluster, user clientcmdapi.AuthInfo) clientcmdapi.Config {
 	const name = "default"
 	cfg := clientcmdapi.NewConfig()
-	cfg.Clusters[name] = &clientcmdapi.Cluster{Server: url, TLSServerName: serverName, CertificateAuthorityData: ca}
-	cfg.AuthInfos[name] = &clientcmdapi.AuthInfo{ClientCertificateData: cert, ClientKeyData: key}
+	cfg.Clusters[name], cfg.AuthInfos[name] = &cluster, &user
 	cfg.Contexts[name] = &clientcmdapi.Context{Cluster: name, AuthInfo: name}
 	cfg.CurrentContext = name
-	return clientcmd.Write(*cfg)
+	return *cfg
 }

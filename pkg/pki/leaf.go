@@ -1,6 +1,7 @@
 package pki
 
 import (
+	"crypto"
 	"crypto/rand"
 	"crypto/tls"
 	"crypto/x509"
@@ -52,17 +53,26 @@ func (a Authority) Issue(l Leaf, now time.Time) (Pair, error) {
 	if err != nil {
 		return Pair{}, err
 	}
+	cert, err := a.sign(l, key.Public(), now)
+	return Pair{Cert: cert, Key: keyPEM}, err
+}
+
+// sign returns the certificate in PEM, followed by its chain.
+func (a Authority) sign(l Leaf, key crypto.PublicKey, now time.Time) (string, error) {
+	if err := CheckClock(now); err != nil {
+		return "", err
+	}
 	t := l.template()
 	t.NotBefore, t.NotAfter = now.Add(-Backdate), now.Add(leafLifetime)
 	if end := a.Certificate().NotAfter; t.NotAfter.After(end) {
 		t.NotAfter = end
 	}
-	der, err := x509.CreateCertificate(rand.Reader, t, a.Certificate(), key.Public(), a.key)
+	der, err := x509.CreateCertificate(rand.Reader, t, a.Certificate(), key, a.key)
 	if err != nil {
-		return Pair{}, fmt.Errorf("issuing %s: %w", l.Name, err)
+		return "", fmt.Errorf("issuing %s: %w", l.Name, err)
 	}
 	chain := append([]*x509.Certificate{{Raw: der}}, slices.DeleteFunc(slices.Clone(a.chain), isSelfSigned)...)
-	return Pair{Cert: string(encodeCerts(chain...)), Key: keyPEM}, nil
+	return string(encodeCerts(chain...)), nil
 }
 
 // TLS returns the pair as crypto/tls takes it.

@@ -34,7 +34,14 @@ func Check(ctx context.Context, cfg config.Server, logs *logging.Stream) error {
 	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
-	return s.cluster.CheckStart()
+	if err := s.cluster.CheckStart(); err != nil || cfg.DisableAgent {
+		return err
+	}
+	node, err := NodeOf(cfg, logs)
+	if err != nil {
+		return err
+	}
+	return node.CheckAll()
 }
 
 func (s *server) checkSettings(ctx context.Context) error {
@@ -50,15 +57,19 @@ func (s *server) checkSettings(ctx context.Context) error {
 			return err
 		}
 	}
-	settings := s.cfg.Wishes.ClusterWide
-	if secrets, _ := datadir.ReadRecord[bootstrap.Secrets](s.cfg.DataDir.Secrets()); secrets != nil {
-		settings = secrets.Bundle.Settings
+	node, err := NodeOf(s.cfg, s.logs)
+	if err != nil {
+		return err
 	}
+	if err := node.CheckFlags(); err != nil {
+		return err
+	}
+	settings := knownSettings(s.cfg)
 	if err := controllers.CheckArgs(s.controllersConfig(settings)); err != nil || len(s.cfg.APIServerArgs) == 0 {
 		return err
 	}
 	question := s.apiConfig(bootstrap.Bundle{Settings: settings}, s.memberConfig().ClientURL())
-	objection, err := supervisor.Ask(ctx, []string{"skerry", DryRunCommand}, childEnv(), question)
+	objection, err := supervisor.Ask(ctx, []string{"skerry", DryRunCommand}, supervisor.ChildEnv(), question)
 	if err != nil {
 		return fmt.Errorf("checking --kube-apiserver-arg: %w", err)
 	}

@@ -2,20 +2,13 @@ package server
 
 import (
 	"context"
-	"encoding/json"
-	"io"
-	"os"
-	"slices"
-	"strings"
-	"time"
+	"sync"
 
-	"github.com/sirupsen/logrus"
-
-	"skerry/pkg/addon/builtin"
+	"skerry/pkg/addon/deploy"
+	"skerry/pkg/addon/nodes"
 	"skerry/pkg/config"
 	"skerry/pkg/kube/controllers"
 	"skerry/pkg/lease"
-	"skerry/pkg/logging"
 	"skerry/pkg/supervisor"
 )
 
@@ -23,61 +16,37 @@ import (
 const ControllersCommand = "controllers"
 
 func (s *server) controllersConfig(settings config.ClusterWide) controllers.Config {
-	return controllers.Config{Files: s.files, Settings: settings, ManagerArgs: s.cfg.ControllerManagerArgs, SchedulerArgs: s.cfg.SchedulerArgs, Debug: s.cfg.Debug}
-}
-
-// childEnv leaves out skerry's own settings, among which may be the token.
-func childEnv() []string {
-	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SKERRY_") })
+	return controllers.Config{Files: s.files, Settings: settings, ManagerArgs: s.cfg.ControllerManagerArgs, SchedulerArgs: s.cfg.SchedulerArgs}
 }
 
 // compete runs the controllers whenever this server holds the cluster lease.
 func (s *server) compete(ctx context.Context) {
-	child := &s.controllers
-	child.Name, child.Args = "controllers", []string{"skerry", ControllersCommand}
-	child.Env = childEnv()
-	child.Input, _ = json.Marshal(s.controllersConfig(s.cluster.Secrets().Bundle.Settings)) // plain data
-	child.Output, child.Log = s.logs.Relay("controllers"), s.log
+	settings := s.cluster.Secrets().Bundle.Settings
+	child := supervisor.Self(ControllersCommand, s.controllersConfig(settings), s.logs)
+	s.controllers.Store(child)
 
 	holder := lease.Holder{ID: s.cluster.ID(), Name: s.cluster.Name(), Generation: s.cluster.Generation()}
 	s.lease.Run(ctx, s.cluster.Client(), holder, s.log, func(ctx context.Context) {
-		applied := make(chan struct{})
-		go func() {
-			defer close(applied)
-			s.applyManifests(ctx)
-		}()
-		child.Run(ctx)
-		<-applied
+		var addons sync.WaitGroup
+		defer addons.Wait()
+		addons.Go(func() { s.logFailure(deploy.RunBuiltin(ctx, s.deployConfig(), settings)) })
+		follower := nodes.Controller{Kube: s.backend.Kube, Servers: s.cluster.Servers, Disabled: s.disabled, HasEtcd: !s.cfg.Datastore.IsExternal(), Log: s.logs.For("nodes")}
+		addons.Go(func() { follower.Run(ctx) })
+		s.logFailure(child.Run(ctx))
 	})
 }
 
-func (s *server) applyManifests(ctx context.Context) {
-	for failures := 1; ; failures++ {
-		err := builtin.Apply(ctx, s.api.Loopback())
-		if err == nil || supervisor.Sleep(ctx, supervisor.Backoff(failures)+time.Second) != nil {
-			return
-		}
-		s.log.Warnf("Trying again after %v", err)
-	}
+func (s *server) deployConfig() deploy.Config {
+	return deploy.Config{API: s.api.Loopback(), Server: s.cluster.Name(), Disabled: s.disabled, Log: s.logs.For("manifests")}
 }
 
-// RunControllers is the child. It reports its own failure, as a log line for the parent, and
-// returns whether it ended well.
-func RunControllers(ctx context.Context, stdin io.Reader, stderr io.Writer) bool {
-	ctx, cfg, err := supervisor.ReadInput[controllers.Config](ctx, stdin)
-	logs := logging.New(stderr, logging.JSON, cfg.Debug)
-	if err == nil {
-		logs.CaptureGlobals("controllers")
-		tuneMemory()
-		time.AfterFunc(settleTime, func() { logs.SetUp(true) })
-		err = controllers.Run(ctx, cfg, logs, func() {
-			supervisor.SignalReady()
-			time.AfterFunc(settleTime, releaseMemory)
-		})
-	}
+func (s *server) applyManifests(ctx context.Context) {
+	s.logFailure(deploy.RunDirectory(ctx, s.deployConfig(), s.cfg.DataDir.Manifests()))
+}
+
+// logFailure is for the parts without which the server is still worth running.
+func (s *server) logFailure(err error) {
 	if err != nil {
-		logs.ShowHeld()
-		logs.For("controllers").Log(logrus.FatalLevel, err)
+		s.log.Error(err)
 	}
-	return err == nil
 }

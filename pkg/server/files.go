@@ -50,7 +50,7 @@ func (s *server) writeAdminKubeconfig(url string) error {
 func (s *server) writeLocal(etcdURL string) error {
 	return datadir.WriteRecord(s.cfg.DataDir.Local(), datadir.LocalServer{
 		Name: s.cfg.Node.Name, NodeIP: s.addrs.Node, URL: httpsURL(s.addrs.Local), EtcdURL: etcdURL,
-		Kubeconfig: s.cfg.Kubeconfig, External: s.cfg.Datastore.IsExternal(),
+		Kubeconfig: s.cfg.Kubeconfig, External: s.cfg.Datastore.IsExternal(), DisableAgent: s.cfg.DisableAgent,
 		SnapshotDir: s.cfg.Snapshots.Dir, SnapshotName: s.cfg.Snapshots.Name, SnapshotCompress: s.cfg.Snapshots.Compress,
 	})
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
-	"k8s.io/client-go/kubernetes"
 
 	"skerry/pkg/kube/controllers"
 	"skerry/pkg/supervisor"
@@ -16,10 +15,10 @@ import (
 )
 
 // greet tells the user and the service manager that the server is up, and later that it is stopping.
-func (s *server) greet(ctx context.Context, notifier notifier) {
+func (s *server) greet(ctx context.Context, notifier supervisor.Notifier) {
 	defer func() {
 		s.logs.SetUp(false)
-		notifier.send(daemon.SdNotifyStopping)
+		notifier.Send(daemon.SdNotifyStopping)
 		s.log.Info("Stopping")
 	}()
 	if !s.awaitControllers(ctx) && ctx.Err() == nil {
@@ -30,19 +29,20 @@ func (s *server) greet(ctx context.Context, notifier notifier) {
 		return
 	}
 	s.log.Infof("skerry %s is ready at %s", version.Current(), httpsURL(s.addrs.Peer))
-	s.log.Infof("To use the cluster: %s kubectl get namespaces (the kubeconfig is %s)", s.command(), s.cfg.Kubeconfig)
+	s.log.Infof("To use the cluster: %s kubectl get nodes (the kubeconfig is %s)", s.command(), s.cfg.Kubeconfig)
 	tokenFile := s.cfg.DataDir.Token()
 	if s.cfg.Datastore.IsExternal() {
 		s.log.Infof("To add a server, run there: skerry server with the same --datastore settings and --token TOKEN (the token is in %s)", tokenFile)
 	} else {
 		s.log.Infof("To add a server, run there: skerry server --server %s --token TOKEN (the token is in %s)", httpsURL(s.addrs.Peer), tokenFile)
 	}
+	s.log.Infof("To add a node, run there: skerry agent --server %s --token TOKEN (the token is in %s)", httpsURL(s.addrs.Peer), s.cfg.DataDir.AgentToken())
 	s.log.Info("Keep a copy of the token somewhere safe, off this machine: no backup can be restored without it")
-	notifier.send(daemon.SdNotifyReady)
+	notifier.Send(daemon.SdNotifyReady)
 
-	if supervisor.Sleep(ctx, settleTime) == nil {
+	if supervisor.Sleep(ctx, supervisor.SettleTime) == nil {
 		s.logs.SetUp(true)
-		releaseMemory()
+		supervisor.ReleaseMemory()
 	}
 	<-ctx.Done()
 }
@@ -51,8 +51,7 @@ func (s *server) greet(ctx context.Context, notifier notifier) {
 func (s *server) awaitControllers(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	client, err := kubernetes.NewForConfig(s.api.Loopback())
-	return err == nil && s.lease.AwaitHolder(ctx) == nil && controllers.AwaitDefaultAccount(ctx, client) == nil
+	return s.lease.AwaitHolder(ctx) == nil && controllers.AwaitDefaultAccount(ctx, s.backend.Kube) == nil
 }
 
 // command is how to call skerry so that it finds this server.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -21,6 +22,7 @@ import (
 	"skerry/pkg/lease"
 	"skerry/pkg/logging"
 	"skerry/pkg/pki"
+	"skerry/pkg/registrar"
 	"skerry/pkg/supervisor"
 )
 
@@ -30,6 +32,7 @@ const (
 	stopAPI         = 3 * time.Second
 	stopDatastore   = 4 * time.Second
 	stopSmall       = 400 * time.Millisecond
+	stopTiny        = 200 * time.Millisecond
 
 	startAPI = 5 * time.Minute
 )
@@ -45,7 +48,10 @@ type server struct {
 	port        front.Front
 	api         apiserver.Server
 	lease       lease.Lease
-	controllers supervisor.Child
+	controllers atomic.Pointer[supervisor.Child]
+	registrar   registrar.Registrar
+	// backend is set once the API is up.
+	backend *registrar.Backend
 }
 
 // Run runs a server until ctx ends or a component fails. argv is the command line with which it
@@ -68,21 +74,25 @@ func Run(ctx context.Context, cfg config.Server, logs *logging.Stream, argv []st
 		return err
 	}
 
-	notifier := takeNotifier()
-	core := supervisor.Core{Record: cfg.DataDir.LastCrash(), Argv: argv, Env: notifier.environ, Log: s.log}
+	notifier := supervisor.TakeNotifier()
+	core := supervisor.Core{Record: cfg.DataDir.LastCrash(), Argv: argv, Env: notifier.Environ, Log: s.log}
 	if core.Resume(ctx) != nil {
 		return nil
 	}
 	logs.OnFatal(func(cause string) { core.Restart(ctx, cause) })
-	tuneMemory()
+	supervisor.TuneMemory()
 
 	err = supervisor.Run(ctx, s.log,
 		supervisor.Component{Name: "the secrets", Start: s.prepare},
 		supervisor.Component{Name: "the API port", Start: s.listen, Stop: s.port.Close, StopTimeout: stopSmall},
+		supervisor.Background("the node", stopSmall, s.runNode),
 		supervisor.Component{Name: "the datastore", Start: s.startDatastore, Stop: s.cluster.Stop, StopTimeout: stopDatastore},
 		supervisor.Component{Name: "the API server", Start: s.startAPI, StartTimeout: startAPI, Stop: s.stopAPI, StopTimeout: stopAPI},
+		supervisor.Component{Name: "the registrar", Start: s.newBackend},
+		supervisor.Background("the routes for nodes", stopTiny, s.openToNodes),
+		supervisor.Background("the manifests", stopTiny, s.applyManifests),
 		supervisor.Background("the controllers", stopControllers, s.compete),
-		supervisor.Background("the greeting", stopSmall, func(ctx context.Context) { s.greet(ctx, notifier) }),
+		supervisor.Background("the greeting", stopTiny, func(ctx context.Context) { s.greet(ctx, notifier) }),
 	)
 	if lost, ok := errors.AsType[lostQuorum](err); ok && ctx.Err() == nil {
 		core.Restart(ctx, lost.Error())
@@ -100,13 +110,13 @@ func newServer(cfg config.Server, logs *logging.Stream) (*server, error) {
 	}
 	s := &server{cfg: cfg, addrs: addrs, files: pki.Files{Dir: cfg.DataDir}, logs: logs, log: logs.For("server")}
 	hosts := []string{addrs.Advertise.String(), addrs.Local.Addr().String()}
-	for _, ip := range cfg.Node.ExternalIPs {
+	for _, ip := range cfg.API.ExternalIPs {
 		hosts = append(hosts, ip.String())
 	}
 	s.cluster = cluster.New(cluster.Options{
 		Dir: cfg.DataDir, Token: cfg.Token, AgentToken: cfg.AgentToken, JoinURLs: cfg.JoinURLs, Wishes: cfg.Wishes,
 		Member: s.memberConfig(), Datastore: cfg.Datastore, URL: httpsURL(addrs.Peer), Hosts: hosts,
-		Kubernetes: s, Log: logs.For("cluster"),
+		Kubernetes: s, CheckSettings: s.checkRanges, Log: logs.For("cluster"),
 	})
 	return s, nil
 }
@@ -125,6 +135,9 @@ func (s *server) apiConfig(bundle bootstrap.Bundle, etcdURL string) apiserver.Co
 }
 
 func (s *server) prepare(ctx context.Context, _ func(error)) error {
+	if err := pki.AwaitClock(ctx, time.Now, (&logging.Waiting{Log: s.log}).Say); err != nil {
+		return err
+	}
 	if err := s.cluster.Prepare(ctx); err != nil {
 		return err
 	}
@@ -135,7 +148,7 @@ func (s *server) prepare(ctx context.Context, _ func(error)) error {
 }
 
 func (s *server) listen(_ context.Context, fail func(error)) error {
-	routes, err := join.NewHandler(s.cluster, s.cluster.Secrets())
+	routes, err := join.NewHandler(s.cluster, &s.registrar, s.cluster.Secrets())
 	if err != nil {
 		return err
 	}
@@ -183,7 +196,10 @@ func (s *server) stopAPI(ctx context.Context) error {
 func (s *server) APIReady() bool { return s.port.IsOpen() }
 
 // ControllersReady implements cluster.Kubernetes.
-func (s *server) ControllersReady() bool { return s.controllers.Ready() }
+func (s *server) ControllersReady() bool {
+	child := s.controllers.Load()
+	return child != nil && child.Ready()
+}
 
 // Authenticates implements cluster.Kubernetes.
 func (s *server) Authenticates(r *http.Request) bool { return s.api.Authenticates(r) }

@@ -3,6 +3,7 @@ package supervisor
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,9 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,9 +34,16 @@ func Backoff(crashes int) time.Duration {
 	return min(firstBackoff<<min(max(crashes, 1)-1, 16), maxBackoff)
 }
 
-// Child is this binary run again. It is restarted when it ends, and dies with its parent.
+// ChildEnv leaves out skerry's own settings, among which may be the token.
+func ChildEnv() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SKERRY_") })
+}
+
+// Child is a process that is restarted when it ends, and dies with its parent.
 type Child struct {
 	Name string
+	// Path is empty for this binary.
+	Path string
 	// Args starts with the name that the process list shows.
 	Args []string
 	Env  []string
@@ -41,7 +52,13 @@ type Child struct {
 	Input []byte
 	// Output is called with each line that the child writes to standard error.
 	Output func(line []byte)
-	Log    *logrus.Entry
+	// BeforeRestart, if set, is called between two runs. Its error ends Run.
+	BeforeRestart func(context.Context) error
+	// OnReady, if set, is called whenever the child calls SignalReady.
+	OnReady func()
+	// Outlives says that the child is never killed. It sees its input end, and decides for itself.
+	Outlives bool
+	Log      *logrus.Entry
 
 	ready atomic.Bool
 }
@@ -50,20 +67,29 @@ type Child struct {
 func (c *Child) Ready() bool { return c.ready.Load() }
 
 // Run keeps the child running until ctx ends. It then kills the child and waits until it is gone.
-func (c *Child) Run(ctx context.Context) {
+func (c *Child) Run(ctx context.Context) error {
 	for crashes := 1; ; crashes++ {
 		began := time.Now()
 		err := c.runOnce(ctx)
-		if ctx.Err() != nil {
-			return
+		select {
+		case <-ctx.Done():
+			return nil
+		default:
 		}
 		if time.Since(began) > steadyAfter {
 			crashes = 1
 		}
 		pause := Backoff(crashes)
 		c.Log.Warnf("The %s process ended (%v); starting it again in %s", c.Name, err, pause)
-		if Sleep(ctx, pause) != nil {
-			return
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(pause):
+		}
+		if c.BeforeRestart != nil {
+			if err := c.BeforeRestart(ctx); err != nil {
+				return err
+			}
 		}
 	}
 }
@@ -73,8 +99,8 @@ func (c *Child) runOnce(ctx context.Context) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
-	cmd := exec.CommandContext(ctx, Executable())
-	cmd.Args, cmd.Env = c.Args, c.Env
+	cmd := exec.CommandContext(ctx, cmp.Or(c.Path, Executable()))
+	cmd.Args, cmd.Env, cmd.Dir = c.Args, c.Env, c.dir()
 	// Its own process group keeps a terminal's Ctrl-C for the parent, which stops things in order.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 	stdin, errIn := cmd.StdinPipe()
@@ -83,26 +109,47 @@ func (c *Child) runOnce(ctx context.Context) error {
 	if err := errors.Join(errIn, errOut, errErr); err != nil {
 		return err
 	}
+	var abandoned <-chan struct{}
+	if c.Outlives {
+		cmd.SysProcAttr, cmd.Cancel, abandoned = &syscall.SysProcAttr{Setsid: true}, stdin.Close, ctx.Done()
+	}
 	if err := cmd.Start(); err != nil {
 		return err
 	}
-	talked := make(chan struct{})
+	ended := make(chan error, 1)
 	go func() {
-		defer close(talked)
+		c.converse(stdin, stdout, stderr)
+		ended <- cmp.Or(cmd.Wait(), errors.New("exit status 0"))
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-abandoned:
+		return nil
+	}
+}
+
+// dir keeps a child that outlives its parent from holding the user's directory, and its mount, busy.
+func (c *Child) dir() string {
+	if c.Outlives {
+		return "/"
+	}
+	return ""
+}
+
+func (c *Child) converse(stdin io.Writer, stdout, stderr io.Reader) {
+	var talk sync.WaitGroup
+	talk.Go(func() {
 		_, _ = stdin.Write(c.Input) // a child that is gone is reported by Wait
 		eachLine(stdout, func(line []byte) {
-			if string(line) == readyLine {
-				c.ready.Store(true)
+			if string(line) == readyLine && !c.ready.Swap(true) && c.OnReady != nil {
+				c.OnReady()
 			}
 		})
-	}()
+	})
 	eachLine(stderr, c.Output)
-	<-talked
+	talk.Wait()
 	c.ready.Store(false)
-	if err := cmd.Wait(); err != nil {
-		return err
-	}
-	return errors.New("exit status 0")
 }
 
 // eachLine passes a line longer than its buffer in pieces, so that no output can block the child.
@@ -131,24 +178,4 @@ func Ask[T any](ctx context.Context, args, env []string, input T) (string, error
 		err = fmt.Errorf("%w: %s", err, last)
 	}
 	return string(answer), err
-}
-
-const readyLine = "ready"
-
-// SignalReady tells the parent, from inside a child, that the child is doing its work.
-func SignalReady() { _, _ = fmt.Fprintln(os.Stdout, readyLine) }
-
-// ReadInput decodes, inside a child, the JSON that its parent sent. The returned context ends when
-// the parent goes, which Pdeathsig alone misses if the parent replaces itself with exec.
-func ReadInput[T any](ctx context.Context, stdin io.Reader) (context.Context, T, error) {
-	var input T
-	if err := json.NewDecoder(stdin).Decode(&input); err != nil {
-		return ctx, input, fmt.Errorf("reading the parent's instructions: %w", err)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	go func() {
-		defer cancel()
-		_, _ = io.Copy(io.Discard, stdin)
-	}()
-	return ctx, input, nil
 }

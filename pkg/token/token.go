@@ -99,6 +99,9 @@ func invisible(r rune) bool {
 func Full(caPEM []byte, role Role, password string) Token {
 	t := Token{CAHash: HashCA(caPEM), Role: role, Password: password}
 	t.given = fullPrefix + t.CAHash + "::" + string(role) + ":" + password
+	if role == Bootstrap {
+		t.given = fullPrefix + t.CAHash + "::" + password
+	}
 	return t
 }
 

@@ -61,7 +61,9 @@ func OnLoopback(t testing.TB) *Bed {
 func (b *Bed) Host(name string) *Host { return b.HostNamed(name, name) }
 
 // HostNamed adds an empty machine whose host name differs from what the test's log calls it.
-func (b *Bed) HostNamed(label, hostname string) *Host {
+func (b *Bed) HostNamed(label, hostname string) *Host { return b.add(label, hostname, "") }
+
+func (b *Bed) add(label, hostname, setup string) *Host {
 	b.t.Helper()
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -69,7 +71,7 @@ func (b *Bed) HostNamed(label, hostname string) *Host {
 	if b.hub == nil {
 		h.placeOnLoopback()
 	} else {
-		h.placeInNamespace(b.hub, netip.AddrFrom4([4]byte{10, 99, 0, byte(10 + len(b.hosts))}))
+		h.placeInNamespace(b.hub, netip.AddrFrom4([4]byte{10, 99, 0, byte(10 + len(b.hosts))}), setup)
 	}
 	b.hosts = append(b.hosts, h)
 	return h

@@ -20,7 +20,7 @@ type Host struct {
 	IP                              netip.Addr
 	APIPort, PeerPort, ClientPort   uint16
 	DataDir, ConfigFile, Kubeconfig string
-	// Server is the `skerry server` that was started last.
+	// Server is the `skerry server` or `skerry agent` that was started last.
 	Server *Process
 
 	t       testing.TB
@@ -87,8 +87,13 @@ func (h *Host) Refused(args ...string) string {
 // Start starts `skerry server`, and does not wait for it.
 func (h *Host) Start(args ...string) {
 	h.t.Helper()
+	h.start(append([]string{"server"}, args...))
+}
+
+func (h *Host) start(args []string) {
+	h.t.Helper()
 	h.args = args
-	h.Server = h.Skerry(append([]string{"server"}, args...)...)
+	h.Server = h.Skerry(args...)
 	h.started = append(h.started, h.Server)
 }
 
@@ -101,7 +106,7 @@ func (h *Host) Join(other *Host, args ...string) {
 // Restart starts the server with the flags that it last had, as a service manager would.
 func (h *Host) Restart() {
 	h.t.Helper()
-	h.Start(h.args...)
+	h.start(h.args)
 }
 
 // Stop ends the server with SIGTERM, and requires a clean exit within ten seconds. That is no

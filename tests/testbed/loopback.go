@@ -20,7 +20,7 @@ func (h *Host) placeOnLoopback() {
 	h.env = []string{
 		"PATH=" + systemPath, "HOME=" + h.scratch,
 		"SKERRY_CONFIG_FILE=" + h.ConfigFile, "SKERRY_DATA_DIR=" + h.DataDir, "SKERRY_KUBECONFIG_OUTPUT=" + h.Kubeconfig,
-		"SKERRY_NODE_NAME=" + h.Name, "SKERRY_BIND_ADDRESS=" + h.IP.String(),
+		noNode, "SKERRY_NODE_NAME=" + h.Name, "SKERRY_BIND_ADDRESS=" + h.IP.String(),
 		fmt.Sprint("SKERRY_HTTPS_LISTEN_PORT=", h.APIPort), fmt.Sprint("SKERRY_ETCD_PEER_PORT=", h.PeerPort), fmt.Sprint("SKERRY_ETCD_CLIENT_PORT=", h.ClientPort),
 	}
 }

@@ -22,6 +22,10 @@ const (
 	allNamespaces = unix.CLONE_NEWNET | unix.CLONE_NEWNS | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID
 	systemPath    = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 	gateway       = "10.99.0.1"
+	// hold ends the script of a first process.
+	hold = "echo ready; cat >/dev/null; exit"
+	// noNode is in the environment of every host but those of Bed.Node.
+	noNode = "SKERRY_DISABLE_AGENT=true"
 	// hostBinary is where each host has the binary under test.
 	hostBinary = "/run/bin/skerry"
 )
@@ -46,11 +50,13 @@ var whyNoNamespaces = sync.OnceValue(func() error {
 type namespace struct {
 	t   testing.TB
 	pid int
+	// cgroups is set for a host that may run a node.
+	cgroups cgroups
 }
 
 func newNamespace(t testing.TB, setup string, args ...string) *namespace {
 	t.Helper()
-	script := "set -e; exec 2>&1; mount --make-rprivate /; mount -t proc proc /proc; ip link set lo up\n" + setup + "\necho ready; cat >/dev/null; exit"
+	script := "set -e; exec 2>&1; mount --make-rprivate /; mount -t proc proc /proc; ip link set lo up\n" + setup + "\n" + hold
 	first := exec.Command("sh", append([]string{"-c", script, "init"}, args...)...)
 	first.Env = []string{"PATH=" + systemPath}
 	first.SysProcAttr = &syscall.SysProcAttr{Cloneflags: allNamespaces}
@@ -113,8 +119,12 @@ func (n *namespace) join(kinds []string) error {
 }
 
 func (n *namespace) start(cmd *exec.Cmd) error {
+	admit, err := n.cgroups.prepare(cmd, n.pid)
+	if err != nil {
+		return err
+	}
 	// The mount namespace comes last, because it has its own /proc.
-	return n.enter([]string{"net", "uts", "ipc", "pid", "mnt"}, cmd.Start)
+	return n.enter([]string{"net", "uts", "ipc", "pid", "mnt"}, func() error { return admit(cmd.Start) })
 }
 
 // shell runs a script in the network namespace.
@@ -132,7 +142,8 @@ func newHub(t testing.TB) *namespace {
 	return newNamespace(t, `ip link add hub type bridge; ip addr add "$1/24" dev hub; ip link set hub up`, gateway)
 }
 
-func (h *Host) placeInNamespace(hub *namespace, ip netip.Addr) {
+// placeInNamespace ends the setup with more, a script.
+func (h *Host) placeInNamespace(hub *namespace, ip netip.Addr, more string) {
 	h.t.Helper()
 	disk := filepath.Join(h.scratch, "disk")
 	must(h.t, os.Mkdir(disk, 0o755))
@@ -144,12 +155,13 @@ func (h *Host) placeInNamespace(hub *namespace, ip netip.Addr) {
 		mount --bind "$2" `+hostBinary+`
 		mount -t overlay overlay -o lowerdir=/etc,upperdir=/run/etc,workdir=/run/etc-work /etc
 		rm -rf /etc/skerry
-		mount --bind "$3" /var/lib`, h.Name, Binary(h.t, "skerry"), disk)
+		mount --bind "$3" /var/lib
+		`+more, h.Name, Binary(h.t, "skerry"), disk)
 	hub.shell(`ip link add "$1" type veth peer name eth0 netns "$2"; ip link set "$1" master hub up`, "to-"+ip.String(), strconv.Itoa(h.ns.pid))
 	h.ns.shell(`ip addr add "$1/24" dev eth0; ip link set eth0 up; ip route add default via "$2"`, ip.String(), gateway)
 
 	h.IP, h.APIPort, h.PeerPort, h.ClientPort = ip, 6443, 2380, 2379
 	h.binary, h.root = hostBinary, fmt.Sprintf("/proc/%d/root", h.ns.pid)
 	h.DataDir, h.ConfigFile, h.Kubeconfig = "/var/lib/skerry", "/etc/skerry/config.yaml", "/etc/skerry/skerry.yaml"
-	h.env = []string{"PATH=" + systemPath, "HOME=" + h.scratch}
+	h.env = []string{"PATH=" + systemPath, "HOME=" + h.scratch, noNode}
 }

@@ -21,7 +21,6 @@ type Config struct {
 	Settings      config.ClusterWide `json:"settings"`
 	ManagerArgs   config.Args        `json:"managerArgs"`
 	SchedulerArgs config.Args        `json:"schedulerArgs"`
-	Debug         bool               `json:"debug"`
 }
 
 // ManagerKubeconfig is where the core writes the controller manager's kubeconfig.

@@ -4,6 +4,7 @@ package upstream
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strings"
@@ -22,6 +23,8 @@ import (
 // SetFlags applies the policy and the user's args to a program's flags.
 func SetFlags(sets cliflag.NamedFlagSets, policy config.ArgPolicy, user config.Args) error {
 	flags := pflag.NewFlagSet(policy.Setting, pflag.ContinueOnError)
+	// pflag would say there that a flag is deprecated, outside the log.
+	flags.SetOutput(io.Discard)
 	for _, set := range sets.FlagSets {
 		flags.AddFlagSet(set)
 	}
@@ -39,6 +42,14 @@ func SetFlags(sets cliflag.NamedFlagSets, policy config.ArgPolicy, user config.A
 		}
 	}
 	return nil
+}
+
+// OneSet is the flags of a program that does not group them.
+func OneSet(add func(*pflag.FlagSet)) (cliflag.NamedFlagSets, *pflag.FlagSet) {
+	var sets cliflag.NamedFlagSets
+	flags := sets.FlagSet("all")
+	add(flags)
+	return sets, flags
 }
 
 // ScratchRegistry returns feature gates and versions of their own, so that checking one program's
