@@ -29,7 +29,7 @@ func crictlCommand() *cli.Command {
 
 func ctrCommand() *cli.Command {
 	return runtimeTool("ctr", "Run ctr, on this host's containerd and in Kubernetes' namespace there", func(socket string) []string {
-		return []string{"CONTAINERD_ADDRESS=" + socket, "CONTAINERD_NAMESPACE=" + images.Namespace}
+		return []string{"CONTAINERD_ADDRESS=" + socket, "CONTAINERD_NAMESPACE=" + images.Namespace, "CONTAINERD_SUPPRESS_DEPRECATION_WARNINGS=true"}
 	})
 }
 

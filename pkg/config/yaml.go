@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -66,11 +67,13 @@ func ExplainPaste(path string, text []byte, err error) error {
 	return err
 }
 
-var plausibleKey = regexp.MustCompile(`^[\pL\pN\pZ_.-]{1,48}$`)
+var plausibleKey = regexp.MustCompile(`^[\pL\pN\pZ_.-]+$`)
 
 // IsPlausibleKey reports whether an unknown key may be quoted. Anything else is more likely a
 // value that lost its key.
-func IsPlausibleKey(name string) bool { return plausibleKey.MatchString(name) }
+func IsPlausibleKey(name string) bool {
+	return utf8.RuneCountInString(name) <= 48 && plausibleKey.MatchString(name)
+}
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
 

@@ -1,9 +1,14 @@
 package supervisor
 
 import (
+	"fmt"
 	"os"
+	"regexp"
 	"runtime/debug"
+	"strconv"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -20,5 +25,30 @@ func TuneMemory() {
 	}
 }
 
+// TunedEnv is ChildEnv for a Go program other than this one, which cannot call TuneMemory.
+func TunedEnv() []string {
+	// The last entry of a name counts.
+	return append([]string{fmt.Sprint("GOGC=", gcPercent)}, ChildEnv()...)
+}
+
 // ReleaseMemory returns what only the start needed, which the runtime would take minutes to do.
-func ReleaseMemory() { debug.FreeOSMemory() }
+func ReleaseMemory() {
+	debug.FreeOSMemory()
+	unmapBinary()
+}
+
+// unmapBinary lets go of the binary's pages: the compressed runtime, and the code that initialised
+// every component in it. They stay in the page cache, from which those still in use come back at
+// once, and the rest are the first memory that the kernel takes for pods.
+func unmapBinary() {
+	smaps, _ := os.ReadFile("/proc/self/smaps") // without it, the pages stay
+	// A mapping that has anonymous pages was written to, and would lose that.
+	mapping := regexp.MustCompile(`(?m)^([0-9a-f]+)-([0-9a-f]+) r[-x]{2}p \S+ \S+ [1-9].*\n(?:[A-Z].*\n)*?Anonymous: +(\d+) kB`)
+	for _, m := range mapping.FindAllStringSubmatch(string(smaps), -1) {
+		start, errStart := strconv.ParseUint(m[1], 16, 64)
+		end, errEnd := strconv.ParseUint(m[2], 16, 64)
+		if errStart == nil && errEnd == nil && m[3] == "0" {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, uintptr(start), uintptr(end-start), unix.MADV_DONTNEED) // it is only advice
+		}
+	}
+}

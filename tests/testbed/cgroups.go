@@ -56,7 +56,9 @@ func newCgroups(t testing.TB) cgroups {
 		}
 		all[i].dir, err = os.MkdirTemp(parent, "skerry-test-")
 		must(t, err)
-		t.Cleanup(func() { Eventually(t, "the host's cgroups are removed", func() error { return removeCgroup(all[i].dir) }) })
+		t.Cleanup(func() {
+			Eventually(t, "the host's cgroups are removed", func() error { return removeCgroup(all[i].dir) })
+		})
 		for _, name := range []string{"cpuset.cpus", "cpuset.mems"} {
 			if value, err := os.ReadFile(filepath.Join(parent, name)); err == nil && c.controllers != "" {
 				must(t, os.WriteFile(filepath.Join(all[i].dir, name), value, 0))

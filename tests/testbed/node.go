@@ -105,3 +105,11 @@ func (h *Host) NodeObject(name string, want ...func(*corev1.Node) error) (node *
 	})
 	return node
 }
+
+// UseOwnBinary gives the host a copy of the binary, whose pages no other host shares.
+func (h *Host) UseOwnBinary() {
+	h.t.Helper()
+	const own = "/var/lib/bin/skerry"
+	h.Shell(`mkdir /var/lib/bin; cp "$1" "$2"`, h.binary, own)
+	h.binary = own
+}

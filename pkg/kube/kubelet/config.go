@@ -87,6 +87,7 @@ func (c Config) defaults() kubeletv1beta1.KubeletConfiguration {
 		// The default is under /usr, and the kubelet would create it.
 		VolumePluginDir:        c.Files.Dir.Agent("flexvolume"),
 		CgroupDriver:           driver,
+		OOMScoreAdj:            new(int32(c.Host.OOMScore)),
 		FailCgroupV1:           new(false),
 		FailSwapOn:             new(false),
 		MakeIPTablesUtilChains: new(c.Host.Firewall == host.IPTables),

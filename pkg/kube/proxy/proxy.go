@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"strconv"
 
 	"github.com/spf13/pflag"
 	"k8s.io/klog/v2"
@@ -32,6 +33,7 @@ func (c Config) policy() config.ArgPolicy {
 		Forbidden: []string{"config", "master", "write-config-to", "cleanup", "init-only"},
 		Defaults: config.Pairs(
 			"proxy-mode", string(c.Host.Firewall),
+			"oom-score-adj", strconv.Itoa(c.Host.OOMScore),
 			"cluster-cidr", c.Pods.String(),
 			// In nftables mode, NodePorts would otherwise answer on the node's main address alone.
 			"nodeport-addresses", "0.0.0.0/0",

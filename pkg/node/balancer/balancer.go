@@ -171,7 +171,7 @@ func (b *Balancer) firstReady(ctx context.Context, urls []string) string {
 func (b *Balancer) use(url string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if url != b.current && (b.current != "" || url != b.Home) {
+	if url != b.current && b.current != "" {
 		b.Log.Infof("This node now uses the server at %s", url)
 	}
 	b.current = url

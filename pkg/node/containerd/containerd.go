@@ -156,7 +156,7 @@ func (c Config) Write(logs *logging.Stream) (Setup, error) {
 		Name: "containerd", Path: filepath.Join(bin, "containerd"),
 		Args: []string{"containerd", "--config", configFile, "--address", datadir.ContainerdSocket},
 		// The last entry of a name counts. The shims inherit it, and find runc there.
-		Env:    append(supervisor.ChildEnv(), "PATH="+bin+":"+os.Getenv("PATH")),
+		Env:    append(supervisor.TunedEnv(), "PATH="+bin+":"+os.Getenv("PATH")),
 		Output: logs.Relay("containerd"), Log: logs.For("supervisor"),
 	}}, nil
 }
@@ -168,7 +168,8 @@ func (c Config) file(snapshotter string, verbose bool) file {
 	}
 	_, noAppArmorParser := exec.LookPath("apparmor_parser")
 	f := file{
-		Version: configVersion, Root: c.Dir.ContainerdRoot(), State: datadir.ContainerdState, Imports: []string{dropInDir + "/*.toml"},
+		Version: configVersion, Root: c.Dir.ContainerdRoot(), State: datadir.ContainerdState, OOMScore: c.Host.OOMScore,
+		Imports: []string{dropInDir + "/*.toml"},
 		// This one would make /opt/containerd.
 		DisabledPlugins: []string{"io.containerd.internal.v1.opt"},
 		RequiredPlugins: []string{"io.containerd.cri.v1.images", "io.containerd.cri.v1.runtime", "io.containerd.grpc.v1.cri"},
@@ -184,9 +185,6 @@ func (c Config) file(snapshotter string, verbose bool) file {
 				Containerd:      runtimes{Default: c.Options.Default, Runtimes: c.runtimes()}, CNI: network,
 			},
 		},
-	}
-	if c.Host.CanLowerOOMScore {
-		f.OOMScore = -999
 	}
 	if verbose {
 		f.Debug.Level = "info"

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,6 +41,8 @@ type Facts struct {
 	HasIPTables bool
 	// CanLowerOOMScore takes CAP_SYS_RESOURCE on the whole machine.
 	CanLowerOOMScore bool
+	// OOMScore is the lowest that a process of the node can have.
+	OOMScore int
 	// CanSizeConntrack is false in a container, where the table is the whole machine's.
 	CanSizeConntrack bool
 	InUserNamespace  bool
@@ -57,6 +60,9 @@ func Inspect(ctx context.Context) Facts {
 		f.InUserNamespace = !slices.Equal(ids, []string{"0", "0", "4294967295"})
 	}
 	f.CanLowerOOMScore = hasCapability(unix.CAP_SYS_RESOURCE) && !f.InUserNamespace
+	if f.OOMScore = -999; !f.CanLowerOOMScore {
+		f.OOMScore, _ = strconv.Atoi(read("/proc/self/oom_score_adj")) // 0 is the usual one
+	}
 	if f.CgroupV2 {
 		f.Controllers = strings.Fields(read(cgroupRoot + "/cgroup.controllers"))
 	} else {
@@ -81,7 +87,7 @@ func (f Facts) HasController(name string) bool { return slices.Contains(f.Contro
 // suitsKubeProxy has the least versions that its nftables mode takes. nft says "nftables v1.0.6 (name)".
 func suitsKubeProxy(nftSays, kernel string) bool {
 	atLeast := func(text, least string) bool {
-		v, err := utilversion.ParseGeneric(text)
+		v, err := utilversion.ParseGeneric(strings.TrimSpace(text))
 		return err == nil && v.AtLeast(utilversion.MustParseGeneric(least))
 	}
 	return atLeast(strings.TrimPrefix(nftSays, "nftables "), "1.0.1") && atLeast(kernel, "5.13")
