@@ -24,6 +24,7 @@ import (
 // Run runs an agent until ctx ends, or the cluster refuses it.
 func Run(ctx context.Context, cfg config.Agent, logs *logging.Stream) error {
 	logs.CaptureGlobals("agent")
+	hostnet.AwaitNetwork(ctx, cfg.DataDir, (&logging.Waiting{Log: logs.For("agent")}).Say)
 	n, err := ForAgent(cfg, logs)
 	if err != nil {
 		return err

@@ -20,22 +20,15 @@ import (
 	"skerry/tests/seeded"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func TestSealedSecretsOpenWithTheirTokenAlone(t *testing.T) {
 	secrets := fixture.Secrets(t)
-	sealed := must(secrets.Seal())
+	sealed := fixture.Must(secrets.Seal())
 	for _, text := range []string{secrets.Password, secrets.Token().Reveal()} {
-		if got, err := sealed.Open(must(token.Parse(text))); err != nil || !reflect.DeepEqual(got, secrets) {
+		if got, err := sealed.Open(fixture.Must(token.Parse(text))); err != nil || !reflect.DeepEqual(got, secrets) {
 			t.Errorf("the secrets did not come back: %v", err)
 		}
 	}
-	if _, err := sealed.Open(must(token.Parse("wrong"))); !errors.Is(err, bootstrap.ErrWrongToken) {
+	if _, err := sealed.Open(fixture.Must(token.Parse("wrong"))); !errors.Is(err, bootstrap.ErrWrongToken) {
 		t.Errorf("a wrong password: %v", err)
 	}
 	if _, err := sealed.Open(token.Full([]byte("another authority"), token.Server, secrets.Password)); !errors.Is(err, bootstrap.ErrOtherCluster) {
@@ -46,9 +39,9 @@ func TestSealedSecretsOpenWithTheirTokenAlone(t *testing.T) {
 // This is what docs/formats.md promises to someone who has only the age program.
 func TestKeyringIsAnAgeIdentityFile(t *testing.T) {
 	secrets := fixture.Secrets(t)
-	sealed := must(secrets.Seal())
-	file := must(age.Decrypt(bytes.NewReader(sealed.Keyring), must(age.NewScryptIdentity(secrets.Password))))
-	plain := must(io.ReadAll(must(age.Decrypt(bytes.NewReader(sealed.Bundle), must(age.ParseIdentities(file))...))))
+	sealed := fixture.Must(secrets.Seal())
+	file := fixture.Must(age.Decrypt(bytes.NewReader(sealed.Keyring), fixture.Must(age.NewScryptIdentity(secrets.Password))))
+	plain := fixture.Must(io.ReadAll(fixture.Must(age.Decrypt(bytes.NewReader(sealed.Bundle), fixture.Must(age.ParseIdentities(file))...))))
 	if !bytes.HasPrefix(plain, []byte(`{"version":1,"clusterID":"`+secrets.Bundle.ClusterID)) {
 		t.Error("the bundle does not start with its version and ID")
 	}
@@ -62,7 +55,7 @@ func TestNewerBundleIsRefusedAsNewer(t *testing.T) {
 
 func TestDamagedSealedSecretsNeverOpen(t *testing.T) {
 	secrets := fixture.Secrets(t)
-	whole := must(secrets.Seal())
+	whole := fixture.Must(secrets.Seal())
 	seeded.Check(t, func(t *rapid.T) {
 		sealed := bootstrap.Sealed{Keyring: slices.Clone(whole.Keyring), Bundle: slices.Clone(whole.Bundle)}
 		part := rapid.SampledFrom([]*[]byte{&sealed.Keyring, &sealed.Bundle}).Draw(t, "part")
@@ -79,7 +72,7 @@ func TestDamagedSealedSecretsNeverOpen(t *testing.T) {
 }
 
 func TestAnyBundleThatParsesCanBeUsed(t *testing.T) {
-	whole := must(datadir.Encode(fixture.Secrets(t).Bundle))
+	whole := fixture.Must(datadir.Encode(fixture.Secrets(t).Bundle))
 	seeded.Check(t, func(t *rapid.T) {
 		from := rapid.IntRange(0, len(whole)-1).Draw(t, "from")
 		to := min(len(whole), from+rapid.IntRange(0, 40).Draw(t, "length"))
@@ -88,7 +81,7 @@ func TestAnyBundleThatParsesCanBeUsed(t *testing.T) {
 }
 
 func FuzzParseBundle(f *testing.F) {
-	f.Add(must(datadir.Encode(fixture.Secrets(f).Bundle)))
+	f.Add(fixture.Must(datadir.Encode(fixture.Secrets(f).Bundle)))
 	f.Add([]byte(`{"version":1}`))
 	f.Fuzz(func(t *testing.T, data []byte) { checkParsed(t, data) })
 }
@@ -98,10 +91,10 @@ func checkParsed(t interface{ Fatalf(string, ...any) }, data []byte) {
 	if err != nil {
 		return
 	}
-	if _, err := must(b.Roots.Parse())[pki.EtcdPeerCA].Issue(pki.PeerLeaf("a"), time.Now()); err != nil {
+	if _, err := fixture.Must(b.Roots.Parse())[pki.EtcdPeerCA].Issue(pki.PeerLeaf("a"), time.Now()); err != nil {
 		t.Fatalf("its authority cannot sign: %v", err)
 	}
-	if _, err := bootstrap.ParseBundle(must(datadir.Encode(b))); err != nil {
+	if _, err := bootstrap.ParseBundle(fixture.Must(datadir.Encode(b))); err != nil {
 		t.Fatalf("it does not read back: %v", err)
 	}
 }

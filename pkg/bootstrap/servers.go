@@ -16,6 +16,8 @@ const (
 	ServersPrefix = KeyPrefix + "servers/"
 	// NodesPrefix has, under each node's name, the machine that the name is bound to.
 	NodesPrefix = KeyPrefix + "nodes/"
+	// APINamesPrefix has, under each server's name, the names in its certificate.
+	APINamesPrefix = KeyPrefix + "api-names/"
 	// DisabledKey holds what the servers have turned off.
 	DisabledKey = KeyPrefix + "disabled"
 	// LeaseKey names the server that runs the controllers.

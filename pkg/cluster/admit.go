@@ -74,6 +74,11 @@ func (s *Server) consider(ctx context.Context, c join.Candidate) (*etcd.Member, 
 	if err != nil {
 		return nil, nil, welcome, err
 	}
+	if s.opts.CheckName != nil {
+		if err := s.opts.CheckName(ctx, c.Name); err != nil {
+			return nil, nil, welcome, err
+		}
+	}
 	members, err := s.observe(ctx, m)
 	if err != nil {
 		return nil, nil, welcome, err

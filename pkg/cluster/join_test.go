@@ -23,6 +23,7 @@ import (
 	"skerry/pkg/logging"
 	"skerry/pkg/pki"
 	"skerry/pkg/token"
+	"skerry/tests/fixture"
 	"skerry/tests/testbed/ports"
 )
 
@@ -34,12 +35,7 @@ func (noKubernetes) APIReady() bool                   { return true }
 func (noKubernetes) ControllersReady() bool           { return true }
 func (noKubernetes) Authenticates(*http.Request) bool { return false }
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var ok = fixture.OK
 
 // start runs a server, with its routes served through wrap. It joins via, if that is not nil.
 func start(t *testing.T, name string, via *Server, wrap func(*Server) join.Cluster) *Server {

@@ -46,7 +46,9 @@ type Options struct {
 	Kubernetes Kubernetes
 	// CheckSettings, if set, may refuse a cluster before this server first founds or enters it.
 	CheckSettings func(config.ClusterWide) error
-	Log           *logrus.Entry
+	// CheckName, if set, may refuse the name of a server that asks to join.
+	CheckName func(ctx context.Context, name string) error
+	Log       *logrus.Entry
 }
 
 // Kubernetes is what the routes need to know about the components above the datastore.

@@ -41,7 +41,9 @@ type API struct {
 type Front struct {
 	Routes Routes
 	Fence  Fence
-	Log    *log.Logger
+	// Vet may keep a request from the API: for good, or with an error that passes.
+	Vet func(*http.Request) (refused bool, err error)
+	Log *log.Logger
 
 	server *http.Server
 	api    atomic.Pointer[API]
@@ -123,14 +125,26 @@ func (f *Front) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		defer cancel()
 		api.Handler.ServeHTTP(w, r.WithContext(ctx))
 	default:
-		api.Handler.ServeHTTP(w, r)
+		switch refused, err := f.Vet(r); {
+		case refused:
+			fail(w, http.StatusUnauthorized, "Unauthorized", err.Error())
+		case err != nil:
+			unavailable(w, "this server cannot check the caller: "+err.Error())
+		default:
+			api.Handler.ServeHTTP(w, r)
+		}
 	}
 }
 
-// unavailable answers as Kubernetes would, so that its clients show the message and retry.
+// unavailable has Kubernetes' clients retry.
 func unavailable(w http.ResponseWriter, message string) {
-	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Retry-After", "1")
-	w.WriteHeader(http.StatusServiceUnavailable)
-	_, _ = fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":"ServiceUnavailable","code":503,"message":%q}`+"\n", message)
+	fail(w, http.StatusServiceUnavailable, "ServiceUnavailable", message)
+}
+
+// fail answers as Kubernetes would, so that its clients show the message.
+func fail(w http.ResponseWriter, code int, reason, message string) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintf(w, `{"kind":"Status","apiVersion":"v1","status":"Failure","reason":%q,"code":%d,"message":%q}`+"\n", reason, code, message)
 }

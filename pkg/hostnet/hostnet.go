@@ -2,11 +2,15 @@
 package hostnet
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
 	"syscall"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 
 	"skerry/pkg/config"
 	"skerry/pkg/datadir"
@@ -68,6 +72,27 @@ func NodeIP(given, before netip.Addr, iface string) netip.Addr {
 	}
 	// A host with no network at all still gets a cluster of its own.
 	return first(named, routedAddress(), anyAddress(), Loopback())
+}
+
+// bootPatience covers a DHCP server that starts after the same power cut.
+const bootPatience = 30 * time.Second
+
+// AwaitNetwork gives the address that the host had before time to come back, while there is no
+// default route. Otherwise a start early in the boot would move it to a bridge or a VPN for good.
+func AwaitNetwork(ctx context.Context, dir datadir.Dir, say func(string)) {
+	var before netip.Addr
+	if server, _ := dir.ReadLocal(); server != nil {
+		before = server.NodeIP
+	} else if node, _ := dir.ReadLocalNode(); node != nil {
+		before = node.IP
+	}
+	_ = wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, bootPatience, true, func(context.Context) (bool, error) {
+		up := !before.IsValid() || before.IsLoopback() || InterfaceOf(before) != nil || HasDefaultRoute()
+		if !up {
+			say(fmt.Sprintf("Waiting up to %s for the network, or for this host's address %s", bootPatience, before))
+		}
+		return up, nil
+	}) // after that, the host starts with what it has
 }
 
 func first(addrs ...netip.Addr) netip.Addr {

@@ -3,8 +3,10 @@ package hostnet
 import (
 	"net"
 	"net/netip"
+	"os"
 	"regexp"
 	"slices"
+	"strings"
 
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 )
@@ -64,6 +66,17 @@ var podInterface = regexp.MustCompile(`^(cni\d|flannel\.|veth|cali|tunl\d|vxlan\
 
 // IsPodInterface reports whether the name is one that the common pod networks give their interfaces.
 func IsPodInterface(name string) bool { return podInterface.MatchString(name) }
+
+// HasDefaultRoute reports whether the host has one for IPv4.
+func HasDefaultRoute() bool {
+	table, _ := os.ReadFile("/proc/self/net/route") // without it, there is none
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "00000000" {
+			return true
+		}
+	}
+	return false
+}
 
 func routedAddress() netip.Addr {
 	ip, _ := utilnet.ChooseHostInterface()

@@ -26,13 +26,6 @@ import (
 
 const password = "the password of this cluster"
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 func newSecrets(t *testing.T) bootstrap.Secrets {
 	t.Helper()
 	secrets := fixture.Secrets(t)
@@ -41,7 +34,7 @@ func newSecrets(t *testing.T) bootstrap.Secrets {
 }
 
 func issue(secrets bootstrap.Secrets, leaf pki.Leaf, now time.Time) tls.Certificate {
-	return must(must(must(secrets.Bundle.Roots.Parse())[leaf.Issuer].Issue(leaf, now)).TLS())
+	return fixture.Must(fixture.Must(fixture.Must(secrets.Bundle.Roots.Parse())[leaf.Issuer].Issue(leaf, now)).TLS())
 }
 
 func servingCert(secrets bootstrap.Secrets) tls.Certificate {
@@ -55,7 +48,7 @@ func serve(t *testing.T, cert tls.Certificate, handler http.Handler) (string, fu
 	var heard bytes.Buffer
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		mu.Lock()
-		heard.Write(must(httputil.DumpRequest(r, true)))
+		heard.Write(fixture.Must(httputil.DumpRequest(r, true)))
 		mu.Unlock()
 		handler.ServeHTTP(w, r)
 	}))
@@ -76,7 +69,7 @@ func (noCluster) KnownToAPI(*http.Request) bool { return false }
 
 func serveRoutes(t *testing.T, secrets bootstrap.Secrets) string {
 	t.Helper()
-	url, _ := serve(t, servingCert(secrets), must(NewHandler(noCluster{}, nil, secrets)))
+	url, _ := serve(t, servingCert(secrets), fixture.Must(NewHandler(noCluster{}, nil, secrets)))
 	return url
 }
 
@@ -91,7 +84,7 @@ func fetch(t *testing.T, url string, tok token.Token, now func() time.Time) erro
 
 func TestImpostorIsNeverSentTheToken(t *testing.T) {
 	secrets, theirs := newSecrets(t), newSecrets(t)
-	short, genuine := must(token.Parse(password)), serveRoutes(t, secrets)
+	short, genuine := fixture.Must(token.Parse(password)), serveRoutes(t, secrets)
 	if err := fetch(t, genuine, short, time.Now); err != nil {
 		t.Fatalf("the genuine server: %v", err)
 	}
@@ -109,7 +102,7 @@ func TestImpostorIsNeverSentTheToken(t *testing.T) {
 			reply(w, out, nil)
 		}
 	}
-	relay := httputil.NewSingleHostReverseProxy(must(url.Parse(genuine)))
+	relay := httputil.NewSingleHostReverseProxy(fixture.Must(url.Parse(genuine)))
 	relay.Transport = &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}} // it plays the impostor
 	theirs.Password = "another password"
 	kubelet := issue(secrets, pki.Leaf{
@@ -122,7 +115,7 @@ func TestImpostorIsNeverSentTheToken(t *testing.T) {
 		token    token.Token
 		noProofs bool
 	}{
-		"another cluster":                       {handler: must(NewHandler(noCluster{}, nil, theirs)), token: short},
+		"another cluster":                       {handler: fixture.Must(NewHandler(noCluster{}, nil, theirs)), token: short},
 		"a false proof":                         {handler: pretend(scramIterations), token: short},
 		"cheap guesses":                         {handler: pretend(4096), token: short, noProofs: true},
 		"endless work":                          {handler: pretend(1 << 30), token: short, noProofs: true},
@@ -149,7 +142,7 @@ func TestClockMinutesBehindWorksAndHoursBehindIsNamed(t *testing.T) {
 	url := serveRoutes(t, secrets)
 	for _, skew := range []time.Duration{-50 * time.Minute, 50 * time.Minute, -3 * time.Hour, 3 * time.Hour} {
 		now := func() time.Time { return time.Now().Add(skew) }
-		for _, tok := range []token.Token{secrets.Token(), must(token.Parse(password))} {
+		for _, tok := range []token.Token{secrets.Token(), fixture.Must(token.Parse(password))} {
 			err := fetch(t, url, tok, now)
 			if works := skew.Abs() < time.Hour; works && err != nil || !works && (!IsRefusal(err) || !strings.Contains(err.Error(), "this host's clock")) {
 				t.Errorf("a skew of %s: %v", skew, err)
@@ -157,7 +150,7 @@ func TestClockMinutesBehindWorksAndHoursBehindIsNamed(t *testing.T) {
 		}
 		if skew.Abs() < time.Hour {
 			// The cluster must also accept what the joiner issues itself by its own clock.
-			ca := must(pki.ParseCerts(secrets.Bundle.CACerts()))[0]
+			ca := fixture.Must(pki.ParseCerts(secrets.Bundle.CACerts()))[0]
 			if _, err := NewPeerClient(ca, issue(secrets, pki.PeerLeaf("b"), now())).At(url).Secrets(t.Context()); err != nil {
 				t.Errorf("a certificate issued with a skew of %s: %v", skew, err)
 			}
@@ -167,7 +160,7 @@ func TestClockMinutesBehindWorksAndHoursBehindIsNamed(t *testing.T) {
 
 func TestOnlyAPeerCertificateStandsInForTheToken(t *testing.T) {
 	secrets := newSecrets(t)
-	url, ca := serveRoutes(t, secrets), must(pki.ParseCerts(secrets.Bundle.CACerts()))[0]
+	url, ca := serveRoutes(t, secrets), fixture.Must(pki.ParseCerts(secrets.Bundle.CACerts()))[0]
 	forged := pki.PeerLeaf("b")
 	forged.Issuer = pki.ClientCA
 	for name, cert := range map[string]tls.Certificate{

@@ -71,6 +71,8 @@ type failure struct {
 type Refusal struct {
 	Reason        string
 	wrongPassword bool
+	// stranger says that what answered has not shown itself to be a server of the cluster.
+	stranger bool
 }
 
 func (r *Refusal) Error() string { return r.Reason }
@@ -82,4 +84,15 @@ func Refuse(format string, args ...any) error { return &Refusal{Reason: fmt.Spri
 func IsRefusal(err error) bool {
 	_, ok := errors.AsType[*Refusal](err)
 	return ok
+}
+
+func refuseStranger(format string, args ...any) error {
+	return &Refusal{Reason: fmt.Sprintf(format, args...), stranger: true}
+}
+
+// IsStranger reports whether err is a refusal of something that is not the cluster, and so says
+// nothing about what the cluster's own servers would answer.
+func IsStranger(err error) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.stranger
 }

@@ -30,7 +30,7 @@ func verifying(ca *x509.Certificate, cert *tls.Certificate, now func() time.Time
 		InsecureSkipVerify: true, // VerifyConnection does it, without the host name
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if err := pki.VerifyServer(state.PeerCertificates, ca, x509.ExtKeyUsageServerAuth, now()); err != nil {
-				return Refuse("what answers there is not a server of this cluster (%v); a load balancer must pass TLS through", err)
+				return refuseStranger("what answers there is not a server of this cluster (%v); a load balancer must pass TLS through", err)
 			}
 			return nil
 		},
@@ -79,14 +79,14 @@ func (c Client) send(ctx context.Context, method, path string, body any) (*http.
 	if wrapper, ok := errors.AsType[*neturl.Error](err); ok {
 		err = wrapper.Err
 	}
-	if IsRefusal(err) {
-		return nil, Refuse("%s: %v", c.url, err)
+	if IsStranger(err) {
+		return nil, refuseStranger("%s: %v", c.url, err)
 	}
 	return response, err
 }
 
 func notSkerry(url string) error {
-	return Refuse("what answers at %s is not a skerry server; check the host and port in --server", url)
+	return refuseStranger("what answers at %s is not a skerry server; check the host and port in --server", url)
 }
 
 // readBody returns the body of a successful reply, and turns any other into its error.

@@ -188,3 +188,20 @@ func (f Files) Install(roots Roots) error {
 	}
 	return nil
 }
+
+// Standalone fills the directory with new authorities and one server's certificates, for a program
+// that belongs to no cluster.
+func (f Files) Standalone(name, address string, now time.Time) (Roots, error) {
+	roots, err := f.NewRoots(now)
+	if err != nil {
+		return Roots{}, err
+	}
+	authorities, err := roots.Parse()
+	if err != nil {
+		return Roots{}, err
+	}
+	if err := f.Install(roots); err != nil {
+		return Roots{}, err
+	}
+	return roots, f.EnsureLeaves(authorities, ServerLeaves(name, address, nil), now)
+}

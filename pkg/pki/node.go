@@ -55,14 +55,22 @@ func (all Authorities) IssueForNode(name string, ip netip.Addr, key crypto.Publi
 
 // VerifyNode returns the name of the node that a presented chain belongs to, if it is a node's.
 func VerifyNode(chain []*x509.Certificate, clientCA *x509.Certificate, now time.Time) (name string, ok bool) {
-	if len(chain) == 0 || !slices.Contains(chain[0].Subject.Organization, nodesGroup) {
+	if name, ok = ClaimedNode(chain); !ok {
 		return "", false
 	}
 	_, err := chain[0].Verify(x509.VerifyOptions{Roots: PoolOf(clientCA), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageClientAuth}, CurrentTime: now})
-	if name, ok = strings.CutPrefix(chain[0].Subject.CommonName, nodeUserPrefix); err != nil || !ok {
+	if err != nil {
 		return "", false
 	}
 	return name, true
+}
+
+// ClaimedNode is VerifyNode without the verifying.
+func ClaimedNode(chain []*x509.Certificate) (name string, ok bool) {
+	if len(chain) == 0 || !slices.Contains(chain[0].Subject.Organization, nodesGroup) {
+		return "", false
+	}
+	return strings.CutPrefix(chain[0].Subject.CommonName, nodeUserPrefix)
 }
 
 // ParseRequest returns the key of a signing request in PEM, which proves that its sender holds that key.

@@ -2,7 +2,6 @@ package registrar
 
 import (
 	"crypto"
-	"crypto/sha256"
 	"crypto/x509"
 	"fmt"
 	"slices"
@@ -54,7 +53,7 @@ func newClaim(caller join.Caller, a join.Applicant, key crypto.PublicKey, now ti
 	case holder != "" && holder != a.Name:
 		return claim{}, join.Refuse("the certificate of %s cannot get one for %s; give a token", holder, a.Name)
 	}
-	return claim{Applicant: a, certified: caller.Node != "", binding: binding{Key: fmt.Sprintf("%x", sha256.Sum256(der)), Server: caller.Server != "", Time: now.UTC()}}, nil
+	return claim{Applicant: a, certified: caller.Node != "", binding: binding{Key: hashKey(der), Server: caller.Server != "", Time: now.UTC()}}, nil
 }
 
 // checkAgainstServers refuses a node that is of the wrong version, or that could pose as the API:

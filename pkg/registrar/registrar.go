@@ -16,6 +16,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
 
 	"skerry/pkg/bootstrap"
@@ -29,11 +30,14 @@ import (
 // Backend is the running server that a registrar works with.
 type Backend struct {
 	Bundle bootstrap.Bundle
-	// APICertificate has the names that no node may take.
+	// APICertificate is this server's.
 	APICertificate *x509.Certificate
 	Etcd           *clientv3.Client
 	Kube           kubernetes.Interface
 	Servers        func(context.Context) ([]bootstrap.Server, error)
+
+	// bound has the keys that names were lately found to be bound to.
+	bound *cache.Expiring
 }
 
 // Registrar implements join.Nodes. Until Open, it asks its callers to wait.
@@ -42,7 +46,12 @@ type Registrar struct{ backend atomic.Pointer[Backend] }
 var errStarting = errors.New("its API is starting or waiting for quorum")
 
 // Open lets the registrar answer.
-func (r *Registrar) Open(b *Backend) { r.backend.Store(b) }
+func (r *Registrar) Open(b *Backend) {
+	if b.bound == nil {
+		b.bound = cache.NewExpiring()
+	}
+	r.backend.Store(b)
+}
 
 // View implements join.Nodes.
 func (r *Registrar) View(ctx context.Context) (join.View, error) {
@@ -112,7 +121,11 @@ func (r *Registrar) Enrol(ctx context.Context, caller join.Caller, a join.Applic
 	if err != nil {
 		return join.Enrolment{}, err
 	}
-	if err := c.checkAgainstServers(version.Current(), b.APICertificate, servers, view); err != nil {
+	api, err := b.wholeAPI(ctx, servers)
+	if err != nil {
+		return join.Enrolment{}, err
+	}
+	if err := c.checkAgainstServers(version.Current(), api, servers, view); err != nil {
 		return join.Enrolment{}, err
 	}
 	if err := b.bind(ctx, c); err != nil {

@@ -30,7 +30,7 @@ func (s *server) compete(ctx context.Context) {
 		var addons sync.WaitGroup
 		defer addons.Wait()
 		addons.Go(func() { s.logFailure(deploy.RunBuiltin(ctx, s.deployConfig(), settings)) })
-		follower := nodes.Controller{Kube: s.backend.Kube, Servers: s.cluster.Servers, Disabled: s.disabled, HasEtcd: !s.cfg.Datastore.IsExternal(), Log: s.logs.For("nodes")}
+		follower := nodes.Controller{Kube: s.backend.Kube, Servers: s.backend.ServerNodes, Disabled: s.disabled, HasEtcd: !s.cfg.Datastore.IsExternal(), Log: s.logs.For("nodes")}
 		addons.Go(func() { follower.Run(ctx) })
 		s.logFailure(child.Run(ctx))
 	})

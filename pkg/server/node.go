@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"errors"
+	"net/http"
 	"os"
 	"time"
 
@@ -51,7 +52,7 @@ func (s *server) checkRanges(settings config.ClusterWide) error {
 	if s.cfg.DisableAgent || os.Geteuid() != 0 {
 		return nil
 	}
-	return host.CheckRanges(settings)
+	return host.CheckRanges(s.cfg.DataDir, settings)
 }
 
 // runNode starts before the datastore, so that static pods run without quorum.
@@ -81,14 +82,20 @@ func (s *server) openToNodes(ctx context.Context) {
 	defer s.registrar.Open(s.backend)
 	for failures := 1; ; failures++ {
 		attempt, cancel := context.WithTimeout(ctx, 10*time.Second)
-		err := s.backend.Announce(attempt, s.cluster.Name(), s.cfg.Disabled)
+		err := errors.Join(s.backend.Announce(attempt, s.cluster.Name(), s.cfg.Disabled), s.backend.AnnounceNames(attempt, s.cluster.Name()))
 		cancel()
 		if err == nil || supervisor.Sleep(ctx, supervisor.Backoff(failures)) != nil {
 			return
 		}
-		s.log.Warnf("Could not record what --disable turns off, and tries again: %v", err)
+		s.log.Warnf("Could not record this server's --disable and --tls-san settings, and tries again: %v", err)
 		s.registrar.Open(s.backend)
 	}
+}
+
+// vetNode is the port's check of a node's certificate.
+func (s *server) vetNode(r *http.Request) (refused bool, err error) {
+	err = s.registrar.CheckCertificate(r.Context(), r.TLS.PeerCertificates)
+	return errors.Is(err, registrar.ErrReplaced), err
 }
 
 // disabled counts this server's own settings before they have been recorded.

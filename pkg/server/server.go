@@ -58,6 +58,7 @@ type server struct {
 // starts itself again after a fatal error in etcd or Kubernetes.
 func Run(ctx context.Context, cfg config.Server, logs *logging.Stream, argv []string) error {
 	logs.CaptureGlobals("apiserver")
+	hostnet.AwaitNetwork(ctx, cfg.DataDir, (&logging.Waiting{Log: logs.For("server")}).Say)
 	s, err := newServer(cfg, logs)
 	if err != nil {
 		return err
@@ -116,7 +117,7 @@ func newServer(cfg config.Server, logs *logging.Stream) (*server, error) {
 	s.cluster = cluster.New(cluster.Options{
 		Dir: cfg.DataDir, Token: cfg.Token, AgentToken: cfg.AgentToken, JoinURLs: cfg.JoinURLs, Wishes: cfg.Wishes,
 		Member: s.memberConfig(), Datastore: cfg.Datastore, URL: httpsURL(addrs.Peer), Hosts: hosts,
-		Kubernetes: s, CheckSettings: s.checkRanges, Log: logs.For("cluster"),
+		Kubernetes: s, CheckSettings: s.checkRanges, CheckName: s.registrar.CheckServerName, Log: logs.For("cluster"),
 	})
 	return s, nil
 }
@@ -156,7 +157,7 @@ func (s *server) listen(_ context.Context, fail func(error)) error {
 	if err != nil {
 		return err
 	}
-	s.port.Routes, s.port.Fence, s.port.Log = routes, s.lease.Admit, s.logs.Std("port")
+	s.port.Routes, s.port.Fence, s.port.Vet, s.port.Log = routes, s.lease.Admit, s.vetNode, s.logs.Std("port")
 	return s.port.Listen(s.addrs.Listen, cert, fail)
 }
 

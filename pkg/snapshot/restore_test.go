@@ -31,26 +31,14 @@ import (
 	"skerry/tests/seeded"
 )
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func ok(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var ok = fixture.OK
 
 // withEtcd runs a real member that listens nowhere.
 func withEtcd(dir string, use func(*etcdserver.EtcdServer)) {
 	cfg := embed.NewConfig()
 	cfg.Dir, cfg.ListenClientUrls, cfg.ListenPeerUrls, cfg.TickMs, cfg.ElectionMs = dir, nil, nil, 10, 50
 	cfg.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
-	e := must(embed.StartEtcd(cfg))
+	e := fixture.Must(embed.StartEtcd(cfg))
 	defer e.Close()
 	<-e.Server.ReadyNotify()
 	use(e.Server)
@@ -60,10 +48,10 @@ func withEtcd(dir string, use func(*etcdserver.EtcdServer)) {
 func newSnapshot(t testing.TB, fill func(*etcdserver.EtcdServer)) (Request, bootstrap.Secrets) {
 	t.Helper()
 	secrets := fixture.Secrets(t)
-	sealed, member, path := must(secrets.Seal()), t.TempDir(), filepath.Join(t.TempDir(), "snapshot")
+	sealed, member, path := fixture.Must(secrets.Seal()), t.TempDir(), filepath.Join(t.TempDir(), "snapshot")
 	withEtcd(member, func(s *etcdserver.EtcdServer) {
 		for key, value := range map[string][]byte{bootstrap.KeyringKey: sealed.Keyring, bootstrap.BundleKey: sealed.Bundle, "/cluster": []byte(secrets.Bundle.ClusterID)} {
-			must(s.Put(t.Context(), &pb.PutRequest{Key: []byte(key), Value: value}))
+			fixture.Must(s.Put(t.Context(), &pb.PutRequest{Key: []byte(key), Value: value}))
 		}
 		fill(s)
 	})
@@ -82,34 +70,34 @@ func TestSwapCutOffAfterAnyMoveEndsWithTheNewDataAndKeepsTheOld(t *testing.T) {
 	old, oldSecrets := newSnapshot(t, nothing)
 	fresh, secrets := newSnapshot(t, nothing)
 	clusterIn := func(member string) string {
-		return string(must(etcd.ReadPrefix(etcd.DBFile(member), "/cluster"))["/cluster"])
+		return string(fixture.Must(etcd.ReadPrefix(etcd.DBFile(member), "/cluster"))["/cluster"])
 	}
 	for done, all := 0, 1; done <= all; done++ {
 		dir := datadir.Dir(t.TempDir())
 		old.Dir, fresh.Dir = dir, dir
-		must(Restore(t.Context(), old))
+		fixture.Must(Restore(t.Context(), old))
 		ok(t, datadir.MkdirAll(dir.Staging()))
-		outcome := must(fresh.stage(t.Context(), bootstrap.State{}))
+		outcome := fixture.Must(fresh.stage(t.Context(), bootstrap.State{}))
 		work := bootstrap.Unfinished{Work: bootstrap.Restoring, Began: time.Now(), TokenDigest: fresh.Token.Digest(), Generation: outcome.Revision}
 		ok(t, datadir.WriteRecord(dir.Unfinished(), work))
-		moves := must(swapMoves(dir, work, secrets))
+		moves := fixture.Must(swapMoves(dir, work, secrets))
 		for _, m := range moves[:done] {
 			ok(t, datadir.Move(m.from, m.to))
 		}
 		all = len(moves)
 
-		state := must(bootstrap.ReadState(dir))
+		state := fixture.Must(bootstrap.ReadState(dir))
 		if action, err := bootstrap.Decide(state.Disk(), bootstrap.Asked{}); action != bootstrap.FinishRestore {
 			t.Fatalf("after %d moves a server would %s: %v", done, action, err)
 		}
 		ok(t, FinishRestore(dir, *state.Unfinished))
-		state = must(bootstrap.ReadState(dir))
+		state = fixture.Must(bootstrap.ReadState(dir))
 		id := secrets.Bundle.ClusterID
 		if state.Unfinished != nil || state.Stamp.ClusterID != id || state.Secrets.Bundle.ClusterID != id || clusterIn(dir.Etcd()) != id {
 			t.Fatalf("after %d moves the result is a mix", done)
 		}
 		ok(t, pki.Files{Dir: dir}.CheckAgainst(secrets.Bundle.Roots))
-		keptToken := must(config.ReadToken(filepath.Join(dir.ReplacedSecrets(work.Began), "token"), token.Server))
+		keptToken := fixture.Must(config.ReadToken(filepath.Join(dir.ReplacedSecrets(work.Began), "token"), token.Server))
 		if clusterIn(dir.ReplacedEtcd(work.Began)) != oldSecrets.Bundle.ClusterID || !oldSecrets.Accepts(keptToken) {
 			t.Fatalf("after %d moves the old cluster was not kept", done)
 		}
@@ -118,12 +106,12 @@ func TestSwapCutOffAfterAnyMoveEndsWithTheNewDataAndKeepsTheOld(t *testing.T) {
 
 func TestRestoredMemberIsAheadCompactedNewAndFreeOfAlarms(t *testing.T) {
 	req, _ := newSnapshot(t, func(s *etcdserver.EtcdServer) {
-		must(s.Alarm(t.Context(), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: uint64(s.MemberID()), Alarm: pb.AlarmType_NOSPACE}))
+		fixture.Must(s.Alarm(t.Context(), &pb.AlarmRequest{Action: pb.AlarmRequest_ACTIVATE, MemberID: uint64(s.MemberID()), Alarm: pb.AlarmType_NOSPACE}))
 	})
 	var lastID string
 	var lastRevision int64
 	for range 2 {
-		outcome := must(Restore(t.Context(), req))
+		outcome := fixture.Must(Restore(t.Context(), req))
 		withEtcd(req.Dir.Etcd(), func(s *etcdserver.EtcdServer) {
 			put, err := s.Put(t.Context(), &pb.PutRequest{Key: []byte("k")})
 			ok(t, err)
@@ -152,7 +140,7 @@ func TestOversizedAndStrangeFilesAreRefusedAndLeaveNothing(t *testing.T) {
 		ok(t, writeNew(path, func(w io.Writer) error {
 			z := zip.NewWriter(w)
 			for _, h := range headers {
-				must(must(z.CreateRaw(&h)).Write([]byte("data")))
+				fixture.Must(fixture.Must(z.CreateRaw(&h)).Write([]byte("data")))
 			}
 			return z.Close()
 		}))
@@ -168,7 +156,7 @@ func TestOversizedAndStrangeFilesAreRefusedAndLeaveNothing(t *testing.T) {
 		archive(zip.FileHeader{Name: "a"}, zip.FileHeader{Name: "b"}):                            "one file",
 	} {
 		dir := filepath.Join(t.TempDir(), "data")
-		_, err := Restore(t.Context(), Request{Dir: datadir.Dir(dir), Path: path, Token: must(token.Parse("t")), Now: time.Now()})
+		_, err := Restore(t.Context(), Request{Dir: datadir.Dir(dir), Path: path, Token: fixture.Must(token.Parse("t")), Now: time.Now()})
 		if !strings.Contains(fmt.Sprint(err), want) || datadir.Exists(dir) {
 			t.Errorf("got %v, want %s and no data directory", err, want)
 		}
@@ -177,11 +165,11 @@ func TestOversizedAndStrangeFilesAreRefusedAndLeaveNothing(t *testing.T) {
 
 func opener(path string, wrap func(io.Reader) io.Reader) func(context.Context) (io.ReadCloser, int64, error) {
 	return func(context.Context) (io.ReadCloser, int64, error) {
-		f := must(os.Open(path))
+		f := fixture.Must(os.Open(path))
 		return struct {
 			io.Reader
 			io.Closer
-		}{wrap(f), f}, must(f.Stat()).Size(), nil
+		}{wrap(f), f}, fixture.Must(f.Stat()).Size(), nil
 	}
 }
 
@@ -196,14 +184,14 @@ func TestSaveThatBreaksOffLeavesNoFileAndTwoInASecondKeepBoth(t *testing.T) {
 			return io.MultiReader(io.LimitReader(r, 10_000), iotest.ErrReader(io.ErrUnexpectedEOF))
 		},
 	} {
-		if _, err := store.Save(t.Context(), SaveRequest{Name: "s", Node: "a", Open: opener(req.Path, broken)}); err == nil || len(must(os.ReadDir(store.Dir))) > 0 {
-			t.Errorf("got %v, and the files %v", err, must(os.ReadDir(store.Dir)))
+		if _, err := store.Save(t.Context(), SaveRequest{Name: "s", Node: "a", Open: opener(req.Path, broken)}); err == nil || len(fixture.Must(os.ReadDir(store.Dir))) > 0 {
+			t.Errorf("got %v, and the files %v", err, fixture.Must(os.ReadDir(store.Dir)))
 		}
 	}
 	for range 2 {
-		must(store.Save(t.Context(), SaveRequest{Name: "s", Node: "a", Open: opener(req.Path, whole)}))
+		fixture.Must(store.Save(t.Context(), SaveRequest{Name: "s", Node: "a", Open: opener(req.Path, whole)}))
 	}
-	if list := must(store.List()); len(list) != 2 {
+	if list := fixture.Must(store.List()); len(list) != 2 {
 		t.Errorf("listed %+v", list)
 	}
 }
@@ -214,7 +202,7 @@ func BenchmarkSaveAndRestore(b *testing.B) {
 	for _, megabytes := range []int{32, 512} {
 		req, _ := newSnapshot(b, func(s *etcdserver.EtcdServer) {
 			for i := range megabytes {
-				must(s.Put(b.Context(), &pb.PutRequest{Key: fmt.Append(nil, "/filler/", i), Value: make([]byte, 1<<20)}))
+				fixture.Must(s.Put(b.Context(), &pb.PutRequest{Key: fmt.Append(nil, "/filler/", i), Value: make([]byte, 1<<20)}))
 			}
 		})
 		source := req.Path
@@ -222,10 +210,10 @@ func BenchmarkSaveAndRestore(b *testing.B) {
 			for b.Loop() {
 				store := Store{Dir: b.TempDir()}
 				reportPeakHeap(b, "save", func() {
-					info := must(store.Save(b.Context(), SaveRequest{Name: "s", Node: "a", Compress: true, Open: opener(source, whole)}))
-					req.Dir, req.Path = datadir.Dir(b.TempDir()), must(store.Find(info.Name))
+					info := fixture.Must(store.Save(b.Context(), SaveRequest{Name: "s", Node: "a", Compress: true, Open: opener(source, whole)}))
+					req.Dir, req.Path = datadir.Dir(b.TempDir()), fixture.Must(store.Find(info.Name))
 				})
-				reportPeakHeap(b, "restore", func() { must(Restore(b.Context(), req)) })
+				reportPeakHeap(b, "restore", func() { fixture.Must(Restore(b.Context(), req)) })
 			}
 		})
 	}

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 
+	"skerry/tests/fixture"
 	"skerry/tests/testbed"
 )
 
@@ -117,12 +118,7 @@ func pss(b *testing.B, pid int) float64 {
 	return kib * 1024 / 1e6
 }
 
-func ok(b *testing.B, err error) {
-	b.Helper()
-	if err != nil {
-		b.Fatal(err)
-	}
-}
+var ok = fixture.OK
 
 func BenchmarkHealing(b *testing.B) {
 	hosts := testbed.InNamespaces(b).Cluster("a", "b", "c")

@@ -20,12 +20,8 @@ import (
 func startUpstream(b *testing.B, h *testbed.Host) (time.Time, []*testbed.Process) {
 	b.Helper()
 	f := pki.Files{Dir: datadir.Dir(b.TempDir())}
-	roots, err := f.NewRoots(time.Now())
+	_, err := f.Standalone(h.Name, h.IP.String(), time.Now())
 	ok(b, err)
-	authorities, err := roots.Parse()
-	ok(b, err)
-	ok(b, f.Install(roots))
-	ok(b, f.EnsureLeaves(authorities, pki.ServerLeaves(h.Name, h.IP.String(), nil), time.Now()))
 	kubeconfig := func(user pki.LeafName, path string) string {
 		data, err := f.Kubeconfig(h.URL(), "", user)
 		ok(b, err)

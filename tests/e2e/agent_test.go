@@ -48,8 +48,11 @@ func awaitHeartbeat(t *testing.T, through *testbed.Host, node string) {
 func TestAnAgentOutlivesItsServers(t *testing.T) {
 	t.Parallel()
 	bed := testbed.InNamespaces(t)
-	servers := bed.Cluster("a", "b", "c")
+	servers := append(bed.Cluster("a", "b"), bed.Host("c"))
+	servers[2].Join(servers[0], "--tls-san", "c.example")
+	testbed.AwaitHealthy(servers...)
 	agent := bed.Node("agent").Preload()
+	says(t, agent.Refused("agent", "--server", servers[0].URL(), "--token", servers[0].AgentToken(), "--node-name", "c.example"), "is not free")
 	agent.JoinAsAgent(servers[0])
 	agent.AwaitNode()
 	readySince := nodestate.Ready(servers[0].NodeObject("agent")).LastTransitionTime
@@ -76,6 +79,20 @@ func TestAnAgentOutlivesItsServers(t *testing.T) {
 	servers[1].InPod("after-loss", "echo running", "running")
 	if since := nodestate.Ready(servers[1].NodeObject("agent")).LastTransitionTime; !since.Equal(&readySince) {
 		t.Errorf("the Node was Ready since %s, and is now since %s", readySince, since)
+	}
+
+	t.Log("Another cluster has that server's address, and none of its own answers")
+	agent.Stop()
+	for _, s := range servers[1:] {
+		s.Stop()
+	}
+	servers[0].Delete(".")
+	servers[0].Start()
+	servers[0].AwaitReady()
+	agent.Restart()
+	agent.Server.AwaitLog("starts with what it knew before")
+	if len(agent.Containers()) != 1 {
+		t.Errorf("the agent runs the containers %v", agent.Containers())
 	}
 }
 
@@ -146,6 +163,16 @@ func TestWhoMayBeANode(t *testing.T) {
 	says(t, twin.Refused(join(shortToken)...), "belongs to another machine")
 	server.Must("token", "delete", short[:6], "--yes")
 
+	says(t, bed.HostNamed("late", "worker").Refused("server", "--server", server.URL(), "--token", shortToken), "name of an agent")
+
+	t.Log("At boot another interface is up first, and the node waits for its own address")
+	first.Stop()
+	first.Shell(`ip link add docker0 type veth peer name d1; ip address add 172.17.0.1/16 dev docker0; ip link set docker0 up; ip link set d1 up; ip address flush dev eth0`)
+	first.Restart()
+	first.Server.AwaitLog("Waiting up to 30s for the network")
+	first.Shell(`ip address add "$1/24" dev eth0; ip route add default via 10.99.0.1`, first.IP.String())
+	first.AwaitNode()
+
 	t.Log("A virtual IP appears, and the node keeps its address; its token is no longer needed")
 	first.Stop()
 	first.Shell(`ip address del "$1/24" dev eth0; ip address add 10.99.0.200/24 dev eth0; ip address add "$1/24" dev eth0; ip route replace default via 10.99.0.1`, first.IP.String())
@@ -163,6 +190,12 @@ func TestWhoMayBeANode(t *testing.T) {
 	if ip := nodestate.InternalIP(server.NodeObject("worker")); ip != twin.IP.String() {
 		t.Errorf("the Node has the address %s", ip)
 	}
+	testbed.Eventually(t, "the old machine's certificate ends", func() error {
+		if r := first.Run(append(asNode, "--server", server.URL(), "get", "node", "worker")...); !strings.Contains(r.Stderr, "belongs to another machine") {
+			return fmt.Errorf("kubectl gives %+v", r)
+		}
+		return nil
+	})
 	first.StartAgent()
 	if r := first.Server.Wait(); r.Code != 1 || !strings.Contains(r.Stderr, "belongs to another machine") {
 		t.Errorf("the machine that lost its name ended with %+v", r)

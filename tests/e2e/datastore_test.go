@@ -32,12 +32,8 @@ type external struct {
 func externalPKI(t *testing.T) pki.Files {
 	t.Helper()
 	files := pki.Files{Dir: datadir.Dir(t.TempDir())}
-	roots, err := files.NewRoots(time.Now())
+	_, err := files.Standalone("external", "127.0.0.1", time.Now())
 	ok(t, err)
-	authorities, err := roots.Parse()
-	ok(t, err)
-	ok(t, files.Install(roots))
-	ok(t, files.EnsureLeaves(authorities, pki.ServerLeaves("external", "127.0.0.1", nil), time.Now()))
 	return files
 }
 

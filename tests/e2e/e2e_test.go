@@ -12,17 +12,13 @@ import (
 	"strings"
 	"testing"
 
+	"skerry/tests/fixture"
 	"skerry/tests/testbed"
 )
 
 const shortToken = "a password of the user's own $choosing"
 
-func ok(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
+var ok = fixture.OK
 
 // says requires each of the parts in a message.
 func says(t *testing.T, message string, parts ...string) {

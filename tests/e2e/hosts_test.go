@@ -53,6 +53,8 @@ func TestAnUnfitHostIsToldTheRemedy(t *testing.T) {
 	}
 
 	says(t, h.Refused("server", "--cluster-cidr", "10.96.0.0/14"), "pod range 10.96.0.0/14", "network 10.99.0.0/24", "--cluster-cidr")
+	h.Shell("ip route add 10.50.8.0/24 via 10.99.0.1")
+	says(t, h.Refused("server", "--service-cidr", "10.50.0.0/16"), "Service range 10.50.0.0/16", "network 10.50.8.0/24")
 	says(t, h.Refused("server", "--cluster-cidr", "10.42.0.0/16,fd00::/56"), "dual-stack clusters are not supported")
 	says(t, h.Refused("server", "--kubelet-arg", "max-podz=3"), `did you mean "max-pods"`)
 	says(t, h.Refused("server", "--kube-proxy-arg", "kubeconfig=/x"), "managed by skerry")
@@ -182,8 +184,11 @@ func TestNodesFitThemselvesToTheirHosts(t *testing.T) {
 	t.Log("Disk pressure collects an image whose archive is gone, and no other")
 	b.Write("agent/images/gone.tar", testbed.Archive(t, "images.test/gone:1"))
 	b.Server.AwaitLog("Imported images.test/gone:1")
+	b.Write("agent/images/twice.tar", testbed.Archive(t, "images.test/gz:1"))
+	b.Server.AwaitLog("twice.tar")
 	b.Stop()
 	b.Delete("agent/images/gone.tar")
+	b.Delete("agent/images/twice.tar")
 	b.Write("agent/etc/kubelet.conf.d/20-full.conf", []byte("{evictionHard: {nodefs.available: 99.99%, imagefs.available: 99.99%}, imageMinimumGCAge: 1s}"))
 	b.Restart()
 	testbed.Eventually(t, "the kubelet collects the image", func() error {

@@ -79,6 +79,7 @@ func TestManifestsFollowTheirFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                        "is empty",
 		"kind: ConfigMap\n\tx: 1": "line 2",
+		configMap("dropped", "one") + configMap("kept", "one"):                "line 7: apiVersion is set for the second time",
 		strings.Replace(configMap("kept", "two"), "ConfigMap", "ConfgMap", 1): "line 1: ConfgMap kept: the cluster has no such kind",
 		"# a\n" + strings.Replace(configMap("kept", "two"), "data", "dta", 1): `line 2: ConfigMap kept: `,
 	} {
@@ -89,8 +90,10 @@ func TestManifestsFollowTheirFiles(t *testing.T) {
 	a.Server.AwaitLog(`unknown field "dta"`)
 
 	t.Log("Objects that leave a file are pruned, but not one that moves to another")
-	manifest(a, "other.yaml", configMap("moved", "two"))
+	manifest(a, "other.yaml", configMap("moved", "[two"))
 	manifest(a, "app.yaml", strings.ReplaceAll("\ufeff"+configMap("kept", "two"), "\n", "\r\n"))
+	awaitAddon(a, "app", "other.yaml, which names it, has been applied")
+	manifest(a, "other.yaml", configMap("moved", "two"))
 	a.Delete("server/manifests/skipped.yaml.skip")
 	for name, value := range map[string]string{"kept": "two", "moved": "two", "skipped": "one"} {
 		awaitValue(a, name, value)
@@ -100,6 +103,13 @@ func TestManifestsFollowTheirFiles(t *testing.T) {
 	if uid("moved") != moved {
 		t.Error("the object that moved was deleted on the way")
 	}
+
+	t.Log("Of two files with one Addon name, neither prunes the other's objects")
+	manifest(a, "App.json", `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "twin"}}`)
+	awaitAddon(a, "app", "both have the Addon name app")
+	a.Must("kubectl", "get", "configmap", "kept")
+	a.Delete("server/manifests/App.json")
+	awaitAddon(a, "app", "Applied on a")
 
 	t.Log("Servers with different files do not fight: the newer counts, through restarts too")
 	manifest(b, "app.yaml", configMap("kept", "three"))

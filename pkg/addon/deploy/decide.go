@@ -40,7 +40,7 @@ func decide(f file, a *addon, server string, again bool) action {
 		return doApply
 	case own:
 		return leave
-	case a.Status.State == orphaned || a.Spec.Checksum == "" || same && a.Status.State == failed:
+	case a.Spec.Checksum == "" || same && (a.Status.State == failed || a.Status.State == orphaned):
 		return doApply
 	case same:
 		return leave

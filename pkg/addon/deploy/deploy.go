@@ -26,8 +26,8 @@ import (
 const (
 	// lookEvery is how soon a server sees what other servers have done, when its own files rest.
 	lookEvery = 10 * time.Second
-	// passTimeout bounds one pass, which a webhook that hangs could hold up.
-	passTimeout = 10 * time.Minute
+	// fileTimeout is how long one file may hold up the others, as it does behind a webhook that hangs.
+	fileTimeout = 2 * time.Minute
 )
 
 // Config is what applying needs.
@@ -69,6 +69,8 @@ type deployer struct {
 type attempts struct {
 	failures int
 	next     time.Time
+	// unwritten says that some of the file's objects may not be in the cluster as its own.
+	unwritten bool
 }
 
 func run(ctx context.Context, c Config, s source) error {
@@ -115,7 +117,7 @@ func (d *deployer) nextRetry(latest time.Time) time.Time {
 
 // pass brings the cluster into line with the files. A file's own failure is no error of the pass.
 func (d *deployer) pass(ctx context.Context, files []file, define bool) error {
-	ctx, cancel := context.WithTimeout(ctx, passTimeout)
+	ctx, cancel := context.WithTimeout(ctx, time.Duration(2*len(files)+1)*fileTimeout)
 	defer cancel()
 	if define {
 		if err := d.records.define(ctx); err != nil {
@@ -152,7 +154,7 @@ func (d *deployer) pass(ctx context.Context, files []file, define bool) error {
 		}
 	}
 	for _, j := range jobs {
-		errs = append(errs, d.finish(ctx, j))
+		errs = append(errs, d.finish(ctx, j, files))
 	}
 	return errors.Join(errs...)
 }
@@ -161,13 +163,13 @@ func (d *deployer) pass(ctx context.Context, files []file, define bool) error {
 func (d *deployer) tidy(ctx context.Context, a *addon, files []file) error {
 	switch {
 	case isDisabled(a.Name, d.disabled):
-		if err := d.cluster.prune(ctx, a.Name, nil, a.Status.Kinds); err != nil {
+		if err := d.cluster.prune(ctx, a.Name, nil, a.Status.Kinds, func(string) error { return nil }); err != nil {
 			return fmt.Errorf("removing the objects of %s: %w", a.Name, err)
 		}
 		d.Log.Infof("Removed the objects of %s, which is disabled", a.Spec.Source)
 		d.records.tell(ctx, a, corev1.EventTypeNormal, "Disabled", "Its objects were removed")
 		return d.records.remove(ctx, a.Name)
-	case a.Spec.Server != d.Server || !d.source.owns(a.Name) || slices.ContainsFunc(files, func(f file) bool { return f.name == a.Name }):
+	case a.Spec.Server != d.Server || !d.source.owns(a.Name) || indexOf(files, a.Name) >= 0:
 		return nil
 	}
 	return d.report(ctx, a, orphaned, fmt.Sprintf("%s is gone, and its objects stay; to remove them, start a server with --disable %s", a.Spec.Source, a.Name))

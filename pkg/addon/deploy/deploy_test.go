@@ -22,6 +22,12 @@ func TestParseFindsEveryObjectAndItsLine(t *testing.T) {
 		"{apiVersion: v1, kind: List, items: [" + a + "]}": "[line 1: ConfigMap a]",
 		b + "data:\n  text: |\n    ---\n    x\n":           "[line 1: Secret b]",
 
+		a + " # c\n# d\n":          "[line 1: ConfigMap a]",
+		b + "    x: a\n    x: b\n": "[line 1: Secret b]",
+
+		b + b:       "line 6: apiVersion is set for the second time",
+		a + "}" + a: "this is not valid JSON",
+		"{apiVersion: v1, kind: Pod, metadata: {name: p}}\n" + a: "line 1: more text follows",
 		" \n":                         "f.yaml is empty",
 		b + "---\nx:\n  - a\n y: 1\n": "line 8",
 		b + "---\n<html>404</html>":   "f.yaml, line 7: this is not a Kubernetes object",
@@ -93,4 +99,17 @@ func TestServersAlwaysComeToRest(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAStaleCopyDoesNotReplaceAFileThatIsGone(t *testing.T) {
+	a := &addon{Spec: addonSpec{Server: "a", Checksum: "2", Modified: metav1.NewMicroTime(time.Unix(20, 0))}, Status: addonStatus{State: orphaned}}
+	for f, want := range map[file]action{
+		{checksum: "1", modified: time.Unix(10, 0)}: yield,
+		{checksum: "2", modified: time.Unix(10, 0)}: doApply,
+		{checksum: "3", modified: time.Unix(30, 0)}: doApply,
+	} {
+		if got := decide(f, a, "b", true); got != want {
+			t.Errorf("%+v: got %d, want %d", f, got, want)
+		}
+	}
 }

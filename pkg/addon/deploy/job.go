@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -59,6 +60,8 @@ func (d *deployer) begin(ctx context.Context, f file, a *addon) (*job, error) {
 			j.err = fmt.Errorf("%s, %w", f.path, err)
 		}
 	}
+	d.tried[f] = cmp.Or(before, &attempts{})
+	d.tried[f].unwritten = j.err != nil
 	return j, nil
 }
 
@@ -80,18 +83,17 @@ func (d *deployer) claim(ctx context.Context, j *job) error {
 }
 
 // finish prunes, if all went well, and records the outcome.
-func (d *deployer) finish(ctx context.Context, j *job) error {
+func (d *deployer) finish(ctx context.Context, j *job, files []file) error {
 	a, f := j.addon, j.file
 	if j.err == nil {
-		if err := d.cluster.prune(ctx, f.name, j.objects, a.Status.Kinds); err != nil {
+		if err := d.cluster.prune(ctx, f.name, j.objects, a.Status.Kinds, func(name string) error { return d.checkNotMoved(name, files) }); err != nil {
 			j.err = fmt.Errorf("%s: removing the objects that have left it: %w", f.path, err)
 		}
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	tries := cmp.Or(d.tried[f], &attempts{})
-	d.tried[f] = tries
+	tries := d.tried[f]
 	var err error
 	switch {
 	case j.err == nil:
@@ -110,4 +112,21 @@ func (d *deployer) finish(ctx context.Context, j *job) error {
 		return errors.Join(err, d.records.reopen(ctx, f.name))
 	}
 	return err
+}
+
+// checkNotMoved holds back the deletion of an object that may be on its way to another file. A file
+// that cannot be parsed is taken at its word.
+func (d *deployer) checkNotMoved(name string, files []file) error {
+	word := regexp.MustCompile(`(^|[^\w.-])` + regexp.QuoteMeta(name) + `($|[^\w.-])`)
+	for _, f := range files {
+		if f.changing {
+			return fmt.Errorf("%s stays until %s has been written", name, f.path)
+		}
+		if tries := d.tried[f]; tries != nil && tries.unwritten {
+			if text, _ := d.source.read(f); word.Match(text) {
+				return fmt.Errorf("%s stays until %s, which names it, has been applied", name, f.path)
+			}
+		}
+	}
+	return nil
 }

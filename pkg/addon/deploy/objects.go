@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -61,6 +62,8 @@ var wranglerWords = regexp.MustCompile(`^failed to \w+ .* for .*?: `)
 
 // write creates or updates each object, and deletes none. It returns the first failure, with its line.
 func (c cluster) write(ctx context.Context, name string, objects []object) error {
+	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
+	defer cancel()
 	set := c.setOf(ctx, name).WithNoDelete()
 	var failures []error
 	for _, o := range objects {
@@ -72,7 +75,9 @@ func (c cluster) write(ctx context.Context, name string, objects []object) error
 		if served, err := c.serves(o.GroupVersionKind()); err == nil && !served {
 			cause = fmt.Sprintf("the cluster has no such kind in %s; correct it, or add its CustomResourceDefinition", o.GetAPIVersion())
 		}
-		failures = append(failures, fmt.Errorf("%s: %s", o, cause))
+		if failures = append(failures, fmt.Errorf("%s: %s", o, cause)); ctx.Err() != nil {
+			break
+		}
 	}
 	if len(failures) > 1 {
 		return fmt.Errorf("%w (and %d more objects failed)", failures[0], len(failures)-1)
@@ -81,7 +86,10 @@ func (c cluster) write(ctx context.Context, name string, objects []object) error
 }
 
 // prune deletes what the file once made among these kinds, but for the objects that it has now.
-func (c cluster) prune(ctx context.Context, name string, keep []object, kinds []metav1.GroupVersionKind) error {
+// It deletes nothing if mayGo objects to one of their names.
+func (c cluster) prune(ctx context.Context, name string, keep []object, kinds []metav1.GroupVersionKind, mayGo func(name string) error) error {
+	ctx, cancel := context.WithTimeout(ctx, fileTimeout)
+	defer cancel()
 	set := c.setOf(ctx, name)
 	for _, kind := range kinds {
 		// A kind that is gone has taken its objects with it.
@@ -94,6 +102,16 @@ func (c cluster) prune(ctx context.Context, name string, keep []object, kinds []
 	var objects []runtime.Object
 	for _, o := range keep {
 		objects = append(objects, o.DeepCopy())
+	}
+	plan, err := set.DryRun(objects...)
+	leaving := slices.Concat(slices.Collect(maps.Values(plan.Delete))...)
+	if err != nil || len(leaving) == 0 {
+		return err
+	}
+	for _, key := range leaving {
+		if err := mayGo(key.Name); err != nil {
+			return err
+		}
 	}
 	return set.ApplyObjects(objects...)
 }

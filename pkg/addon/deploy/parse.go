@@ -5,9 +5,12 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"regexp"
+	"slices"
 	"strings"
 
+	yamlnodes "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -97,18 +100,44 @@ func (d document) parse(path string) ([]object, error) {
 		}
 		return nil, config.InvalidYAML(path, err)
 	}
+	if err := d.checkIsOne(); err != nil {
+		return nil, fmt.Errorf("%s, %w; put a line with --- between two objects", path, err)
+	}
 	return decode(path, data, d.line)
 }
+
+// checkIsOne refuses two objects with no separator. The conversion keeps only one of them, and the
+// other would be pruned.
+func (d document) checkIsOne() error {
+	decoder := yamlnodes.NewDecoder(strings.NewReader(d.text))
+	var doc, more yamlnodes.Node
+	if decoder.Decode(&doc) != nil || !errors.Is(decoder.Decode(&more), io.EOF) {
+		return fmt.Errorf("line %d: more text follows the object that starts here", d.line)
+	}
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(doc.Content[0].Content, 2) {
+		key := pair[0]
+		if seen[key.Value] && doc.Content[0].Kind == yamlnodes.MappingNode {
+			return fmt.Errorf("line %d: %s is set for the second time", d.line+key.Line-1, key.Value)
+		}
+		seen[key.Value] = true
+	}
+	return nil
+}
+
+var onlyComments = regexp.MustCompile(`^(\s|#.*)*$`)
 
 // parseJSON takes several objects in a row, of which YAML would read the first and drop the rest.
 func (d document) parseJSON(path string) (objects []object, isJSON bool, _ error) {
 	if !strings.HasPrefix(strings.TrimSpace(d.text), "{") {
 		return nil, false, nil
 	}
-	for decoder := json.NewDecoder(strings.NewReader(d.text)); decoder.More(); {
+	for decoder := json.NewDecoder(strings.NewReader(d.text)); ; {
 		line := d.line + strings.Count(d.text[:decoder.InputOffset()], "\n")
 		var data json.RawMessage
-		if err := decoder.Decode(&data); err != nil {
+		if err := decoder.Decode(&data); errors.Is(err, io.EOF) || err != nil && onlyComments.MatchString(d.text[decoder.InputOffset():]) {
+			return objects, isJSON, nil
+		} else if err != nil {
 			return nil, isJSON, fmt.Errorf("%s, after line %d: this is not valid JSON: %w", path, line, err)
 		}
 		more, err := decode(path, data, line)
@@ -117,7 +146,6 @@ func (d document) parseJSON(path string) (objects []object, isJSON bool, _ error
 		}
 		objects, isJSON = append(objects, more...), true
 	}
-	return objects, isJSON, nil
 }
 
 func decode(path string, data []byte, line int) ([]object, error) {

@@ -35,6 +35,8 @@ type file struct {
 	skip       bool
 	// changing says that it is being written, and is to be left alone.
 	changing bool
+	// twin is another file with the same name. Neither is applied, since each would prune the other's objects.
+	twin string
 }
 
 // source is a set of manifests.
@@ -103,15 +105,18 @@ func (d *directory) files() ([]file, error) {
 		}
 		known[found] = f
 		f.skip = slices.Contains(present, found.Name+skipSuffix)
-		if err := d.checkName(f, files); err == nil {
+		switch at, err := indexOf(files, f.name), d.checkName(f); {
+		case at >= 0:
+			files[at].twin, files[at].checksum, files[at].skip = f.path, checksum(nil), files[at].skip && f.skip
+		case err == nil:
 			files = append(files, f)
-		} else if !seen {
+		case !seen:
 			d.log.Errorf("Ignoring %s: %v; rename it", f.path, err)
 		}
 	}
 	for _, changing := range listing.Changing {
 		if name, err := config.AddonName(changing); err == nil && manifestName.MatchString(changing) {
-			files = append(files, file{name: name, changing: true})
+			files = append(slices.DeleteFunc(files, func(f file) bool { return f.name == name }), file{name: name, path: filepath.Join(d.dir.Path, changing), changing: true})
 		}
 	}
 	d.known = known
@@ -130,19 +135,24 @@ func (d *directory) describe(found filewatch.File) file {
 	return f
 }
 
-func (d *directory) checkName(f file, earlier []file) error {
-	switch twin := slices.IndexFunc(earlier, func(other file) bool { return other.name == f.name }); {
+func indexOf(files []file, name string) int {
+	return slices.IndexFunc(files, func(f file) bool { return f.name == name })
+}
+
+func (d *directory) checkName(f file) error {
+	switch {
 	case f.name == "":
 		return errors.New("its name needs from 1 to 200 ASCII letters or digits")
 	case !d.owns(f.name):
 		return fmt.Errorf("names that start with %s are for the built-in manifests", builtinPrefix)
-	case twin >= 0:
-		return fmt.Errorf("%s already has the Addon name %s", earlier[twin].path, f.name)
 	}
 	return nil
 }
 
 func (*directory) read(f file) ([]byte, error) {
+	if f.twin != "" {
+		return nil, fmt.Errorf("%s and %s both have the Addon name %s; rename or remove one", f.path, f.twin, f.name)
+	}
 	if info, err := os.Stat(f.path); err == nil && info.Size() > maxSize {
 		return nil, fmt.Errorf("%s is larger than the limit of 32 MiB; split it", f.path)
 	}

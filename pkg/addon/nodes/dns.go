@@ -3,6 +3,7 @@ package nodes
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -51,9 +52,10 @@ func dnsEndpoints(nodes []*corev1.Node) *discoveryv1.EndpointSlice {
 		},
 	}
 	for _, n := range slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int { return cmp.Compare(a.Name, b.Name) }) {
-		if ip := nodestate.InternalIP(n); ip != "" && metav1.HasAnnotation(n.ObjectMeta, dns.Annotation) {
+		// The API would refuse the whole slice for one address of another kind.
+		if ip, _ := netip.ParseAddr(nodestate.InternalIP(n)); ip.Is4() && ip.IsGlobalUnicast() && metav1.HasAnnotation(n.ObjectMeta, dns.Annotation) {
 			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-				Addresses: []string{ip}, NodeName: new(n.Name),
+				Addresses: []string{ip.String()}, NodeName: new(n.Name),
 				// A Node that waits for its pod network is not Ready, but its DNS serves.
 				Conditions: discoveryv1.EndpointConditions{Ready: new(nodestate.Ready(n).Status != corev1.ConditionUnknown)},
 				// With this, kube-proxy sends each node's queries to that node's own process.

@@ -63,15 +63,16 @@ func (c *Controller) Run(ctx context.Context) {
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { informer.RunWithContext(ctx) })
-	for cache.WaitForCacheSync(ctx.Done(), informer.HasSynced) {
+	for failures := 0; cache.WaitForCacheSync(ctx.Done(), informer.HasSynced); {
 		var nodes []*corev1.Node
 		for _, object := range store.List() {
 			nodes = append(nodes, object.(*corev1.Node))
 		}
 		pause := lookEvery
-		if err := c.sync(ctx, nodes); err != nil {
-			c.Log.Debugf("Could not follow the Nodes: %v", err)
-			pause = time.Second
+		if err := c.sync(ctx, nodes); err == nil {
+			failures = 0
+		} else if failures, pause = failures+1, time.Second; failures == 30 {
+			c.Log.Warnf("Cannot keep up the DNS endpoints, role labels and RuntimeClasses, and keeps trying: %v", err)
 		}
 		select {
 		case <-ctx.Done():

@@ -51,17 +51,6 @@ func DryRun(ctx context.Context, c Config) error {
 
 func throwawayBundle(c Config) (bootstrap.Bundle, error) {
 	now := time.Now()
-	roots, err := c.Files.NewRoots(now)
-	if err != nil {
-		return bootstrap.Bundle{}, err
-	}
-	authorities, err := roots.Parse()
-	if err != nil {
-		return bootstrap.Bundle{}, err
-	}
-	if err := c.Files.Install(roots); err != nil {
-		return bootstrap.Bundle{}, err
-	}
-	err = c.Files.EnsureLeaves(authorities, pki.ServerLeaves("check", c.Advertise.String(), nil), now)
+	roots, err := c.Files.Standalone("check", c.Advertise.String(), now)
 	return bootstrap.NewBundle(roots, c.Bundle.Settings, "", now), err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
 
 	"skerry/pkg/config"
@@ -31,20 +32,11 @@ func checkAddress(p Plan) Finding {
 			return Finding{name, Failed, fmt.Sprintf("this host has no interface %q with an IPv4 address", wanted), "correct --flannel-iface; `ip -4 address` lists them"}
 		}
 	}
-	if !hasDefaultRoute(read("/proc/self/net/route")) {
+	if !hostnet.HasDefaultRoute() {
 		return Finding{name, Warning, "this host has no default route, so its own programs and host-network pods cannot reach Services",
 			fmt.Sprintf("run `ip route add default dev %s metric 9999`", iface.Name)}
 	}
 	return Finding{name, OK, fmt.Sprintf("%s, on %s", p.IP, iface.Name), ""}
-}
-
-func hasDefaultRoute(table string) bool {
-	for line := range strings.Lines(table) {
-		if fields := strings.Fields(line); len(fields) > 1 && fields[1] == "00000000" {
-			return true
-		}
-	}
-	return false
 }
 
 // Port is one that the node listens on.
@@ -100,21 +92,38 @@ func (p Port) try() error {
 }
 
 // CheckRanges refuses pod and Service ranges that would hide one of this host's networks.
-func CheckRanges(settings config.ClusterWide) error {
-	return Findings{checkRanges(Plan{Settings: &settings, First: true})}.Err()
+func CheckRanges(dir datadir.Dir, settings config.ClusterWide) error {
+	return Findings{checkRanges(Plan{Dir: dir, Settings: &settings, First: true})}.Err()
+}
+
+// networksOf lists those that an interface is on, and those that it has a route to within the range.
+// A wider route is a way to many networks, as the default one is.
+func networksOf(p Plan, i net.Interface, within netip.Prefix) []netip.Prefix {
+	networks := hostnet.Prefixes(i)
+	if datadir.Exists(p.Dir.LocalNode()) {
+		// The pod network has routes of its own by now.
+		return networks
+	}
+	routes, _ := netlink.RouteListFiltered(netlink.FAMILY_V4, &netlink.Route{LinkIndex: i.Index}, netlink.RT_FILTER_OIF)
+	for _, r := range routes {
+		if to, err := netip.ParsePrefix(r.Dst.String()); err == nil && to.Bits() >= within.Bits() {
+			networks = append(networks, to)
+		}
+	}
+	return networks
 }
 
 func checkRanges(p Plan) Finding {
 	interfaces, _ := net.Interfaces()
 	for _, i := range interfaces {
-		for _, network := range hostnet.Prefixes(i) {
-			for _, r := range []struct {
-				what, flag string
-				netip.Prefix
-			}{{"pod", "--cluster-cidr", p.Settings.ClusterCIDR}, {"Service", "--service-cidr", p.Settings.ServiceCIDR}} {
+		for _, r := range []struct {
+			what, flag string
+			netip.Prefix
+		}{{"pod", "--cluster-cidr", p.Settings.ClusterCIDR}, {"Service", "--service-cidr", p.Settings.ServiceCIDR}} {
+			for _, network := range networksOf(p, i, r.Prefix) {
 				if r.Overlaps(network) && !hostnet.IsPodInterface(i.Name) {
 					return Finding{"ranges", p.failedAtFirst(), fmt.Sprintf("the %s range %s overlaps this host's network %s on %s", r.what, r.Prefix, network.Masked(), i.Name),
-						fmt.Sprintf("found the cluster with another %s, or renumber that network", r.flag)}
+						fmt.Sprintf("found the cluster with another %s, or renumber that network, or remove a route to it that is left over", r.flag)}
 				}
 			}
 		}

@@ -168,7 +168,7 @@ func (i *Importer) importFile(ctx context.Context, path string, o origin) error 
 		// Names are recorded before layers are unpacked, and must not pass for a finished import.
 		have, _ = i.Store.imported(ctx)
 		for _, name := range have[o] {
-			_ = i.Store.unpin(ctx, name) // the import's own error says more
+			_ = i.Store.release(ctx, name, o) // the import's own error says more
 		}
 		return err
 	}
@@ -195,7 +195,7 @@ func (i *Importer) unpinStale(ctx context.Context) error {
 		}
 		for _, name := range names {
 			if !kept {
-				err = errors.Join(err, i.Store.unpin(ctx, name))
+				err = errors.Join(err, i.Store.release(ctx, name, o))
 			}
 		}
 	}

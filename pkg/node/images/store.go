@@ -3,12 +3,14 @@ package images
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"slices"
 	"strings"
 
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
@@ -24,9 +26,9 @@ const Namespace = "k8s.io"
 const (
 	// pinnedLabel keeps the kubelet from collecting an image.
 	pinnedLabel = "io.cri-containerd.pinned"
-	// originLabel says which archive an image came from, so containerd's own store is the record of
-	// what has been imported.
-	originLabel = "skerry.io/archive"
+	// originPrefix starts a label for each archive that holds an image, so containerd's own store is
+	// the record of what has been imported.
+	originPrefix = "skerry.io/archive-"
 )
 
 // Store is containerd's images.
@@ -50,31 +52,62 @@ func (s Store) imported(ctx context.Context) (map[origin][]string, error) {
 	}
 	names := map[origin][]string{}
 	for _, image := range list.Images {
-		if o := origin(image.Labels[originLabel]); o != "" {
-			names[o] = append(names[o], image.Name)
+		for label := range image.Labels {
+			if o, ok := strings.CutPrefix(label, originPrefix); ok {
+				names[origin(o)] = append(names[origin(o)], image.Name)
+			}
 		}
 	}
 	return names, nil
 }
 
-// unpin leaves the image to the kubelet, which removes it when it needs the room.
-func (s Store) unpin(ctx context.Context, name string) error {
-	_, err := imagesapi.NewImagesClient(s.Conn).Update(inNamespace(ctx), &imagesapi.UpdateImageRequest{
-		Image:      &imagesapi.Image{Name: name},
-		UpdateMask: &fieldmaskpb.FieldMask{Paths: []string{"labels." + pinnedLabel, "labels." + originLabel}},
-	})
+// release forgets that the image is in an archive. Once it is in none, the kubelet may collect it.
+func (s Store) release(ctx context.Context, name string, o origin) error {
+	have, err := s.imported(ctx)
+	if err != nil {
+		return err
+	}
+	labels := []string{"labels." + originPrefix + string(o), "labels." + pinnedLabel}
+	for other, names := range have {
+		if other != o && slices.Contains(names, name) {
+			labels = labels[:1]
+		}
+	}
+	return s.update(ctx, &imagesapi.Image{Name: name}, labels...)
+}
+
+func (s Store) update(ctx context.Context, image *imagesapi.Image, fields ...string) error {
+	_, err := imagesapi.NewImagesClient(s.Conn).Update(inNamespace(ctx), &imagesapi.UpdateImageRequest{Image: image, UpdateMask: &fieldmaskpb.FieldMask{Paths: fields}})
 	return err
 }
 
-// load imports an archive, whichever of the compressions it has.
+// load imports an archive. That replaces an image's labels, so it puts back those of other archives.
 func (s Store) load(ctx context.Context, archive io.Reader, o origin) error {
+	before, err := s.imported(ctx)
+	if err != nil {
+		return err
+	}
+	failure := s.runImport(ctx, archive, o)
+	after, err := s.imported(ctx)
+	for other, names := range before {
+		for _, name := range names {
+			if label := originPrefix + string(other); slices.Contains(after[o], name) {
+				err = errors.Join(err, s.update(ctx, &imagesapi.Image{Name: name, Labels: map[string]string{label: "true"}}, "labels."+label))
+			}
+		}
+	}
+	return cmp.Or(failure, err)
+}
+
+// runImport takes an archive in any of the compressions.
+func (s Store) runImport(ctx context.Context, archive io.Reader, o origin) error {
 	plain, err := decompress(bufio.NewReader(archive))
 	if err != nil {
 		return err
 	}
 	defer plain.Close()
 	cmd := exec.CommandContext(ctx, s.Ctr, "--address", s.Socket, "--namespace", Namespace, "images", "import", "--local",
-		"--snapshotter", s.Snapshotter, "--label", pinnedLabel+"=pinned", "--label", originLabel+"="+string(o), "-")
+		"--snapshotter", s.Snapshotter, "--label", pinnedLabel+"=pinned", "--label", originPrefix+string(o)+"=true", "-")
 	var complaint bytes.Buffer
 	cmd.Stdin, cmd.Stderr = plain, &complaint
 	if err := cmd.Run(); err != nil {

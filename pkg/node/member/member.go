@@ -155,7 +155,12 @@ func (m *Member) try(ctx context.Context, url string) error {
 		return m.enrolWith(ctx, *m.Own)
 	}
 	if id, err := m.Identity(); err == nil && m.view != nil {
-		if err := m.enrolWith(ctx, join.NewNodeClient(id).At(url)); !join.IsRefusal(err) || m.Token.IsZero() {
+		err := m.enrolWith(ctx, join.NewNodeClient(id).At(url))
+		if join.IsStranger(err) {
+			// Whatever has a server's address now must not end the node.
+			return errors.New(err.Error())
+		}
+		if !join.IsRefusal(err) || m.Token.IsZero() {
 			return err
 		}
 	}
@@ -222,6 +227,6 @@ func (m *Member) Refresh(ctx context.Context, urls []string) error {
 			return m.remember(view)
 		}
 	}
-	// Whatever has a server's address now must not end the node.
+	// The cause is not wrapped, since a refusal would end the node.
 	return fmt.Errorf("no server answers: %s", err.Error())
 }
