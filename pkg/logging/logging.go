@@ -3,8 +3,10 @@
 package logging
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
+	"strings"
 	"sync"
 	"time"
 
@@ -115,7 +117,9 @@ func (s *Stream) fatal(component, cause string) {
 func (s *Stream) wants(level logrus.Level) bool { return s.debug || level <= logrus.ErrorLevel }
 
 func (s *Stream) upstream(l line) {
-	if s.debug || s.wants(l.level) && s.admit(l) {
+	// The kubelet says this whenever a `kubectl exec` ends.
+	routine := strings.HasPrefix(l.message, "Error on socket receive") && strings.HasSuffix(strings.TrimSpace(l.message), "use of closed network connection")
+	if s.debug || s.wants(l.level) && !routine && s.admit(l) {
 		s.write(l)
 	}
 }
@@ -148,7 +152,11 @@ func (s *Stream) Relay(component string) func([]byte) {
 		message, _ := fields[logrus.FieldKeyMsg].(string)
 		levelName, _ := fields[logrus.FieldKeyLevel].(string)
 		level, err := logrus.ParseLevel(levelName)
-		if err != nil {
+		switch {
+		case err != nil && bytes.Contains(raw, []byte(`" level=warning msg=`)):
+			// containerd logs in text until it has read its configuration.
+			level, message, fields = logrus.WarnLevel, string(raw), logrus.Fields{}
+		case err != nil:
 			s.For(component).Error(string(raw))
 			return
 		}

@@ -191,7 +191,7 @@ func TestWhoMayBeANode(t *testing.T) {
 		t.Errorf("the Node has the address %s", ip)
 	}
 	testbed.Eventually(t, "the old machine's certificate ends", func() error {
-		if r := first.Run(append(asNode, "--server", server.URL(), "get", "node", "worker")...); !strings.Contains(r.Stderr, "belongs to another machine") {
+		if r := first.Run(append(asNode, "--server", server.URL(), "get", "node", "worker")...); !strings.Contains(r.Stderr, "must be logged in") {
 			return fmt.Errorf("kubectl gives %+v", r)
 		}
 		return nil

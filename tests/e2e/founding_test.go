@@ -32,8 +32,9 @@ func TestHealthyStartSaysLittleAndKeepsItsSecrets(t *testing.T) {
 	if len(lines) > 8 {
 		t.Errorf("a healthy start printed %d lines", len(lines))
 	}
-	says(t, lines[len(lines)-3], "kubectl", a.Kubeconfig)
-	says(t, lines[len(lines)-2], "--server "+a.URL())
+	says(t, lines[len(lines)-4], "kubectl", a.Kubeconfig)
+	says(t, lines[len(lines)-3], "server --server "+a.URL())
+	says(t, lines[len(lines)-2], "agent --server "+a.URL())
 	says(t, lines[len(lines)-1], "token somewhere safe")
 
 	wantToken := fmt.Sprintf("K10%x::server:%s", sha256.Sum256(a.Read("server/tls/server-ca.crt")), shortToken)

@@ -148,7 +148,7 @@ func TestNodesFitThemselvesToTheirHosts(t *testing.T) {
 			t.Errorf("%s takes %d pods", name, got)
 		}
 	}
-	says(t, b.Must("crictl", "info"), `"maxContainerLogSize": 4321`)
+	says(t, b.Must("crictl", "info"), `"maxContainerLogLineSize": 4321`)
 
 	t.Log("Pods reach each other with host-gw, whichever firewall their hosts have")
 	a.AwaitSkerry("crun", "kubectl", "get", "runtimeclass")

@@ -79,9 +79,9 @@ func TestManifestsFollowTheirFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                        "is empty",
 		"kind: ConfigMap\n\tx: 1": "line 2",
-		configMap("dropped", "one") + configMap("kept", "one"):                "line 7: apiVersion is set for the second time",
-		strings.Replace(configMap("kept", "two"), "ConfigMap", "ConfgMap", 1): "line 1: ConfgMap kept: the cluster has no such kind",
-		"# a\n" + strings.Replace(configMap("kept", "two"), "data", "dta", 1): `line 2: ConfigMap kept: `,
+		configMap("dropped", "one") + configMap("kept", "one"):                    "line 7: apiVersion is set for the second time",
+		strings.Replace(configMap("kept", "two"), "ConfigMap", "ConfgMap", 1):     "line 1: ConfgMap kept: the cluster has no such kind",
+		"# a\n" + strings.Replace(configMap("kept", "two"), "\ndata", "\ndta", 1): `line 2: ConfigMap kept: `,
 	} {
 		manifest(a, "app.yaml", text)
 		says(t, awaitAddon(a, "app", want), "Failed")

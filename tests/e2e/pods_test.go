@@ -72,7 +72,7 @@ func get(t *testing.T, h *testbed.Host, url, want string) {
 func quiet(t *testing.T, h *testbed.Host) {
 	t.Helper()
 	for line := range strings.Lines(h.Server.Log()) {
-		if strings.Contains(line, "process ended") || strings.Contains(line, "ERROR [node") || strings.Contains(line, "ERROR [manifests]") {
+		if strings.Contains(line, "process ended") || strings.Contains(line, "Error on socket") || strings.Contains(line, "ERROR [node") || strings.Contains(line, "ERROR [manifests]") {
 			t.Errorf("%s logged: %s", h.Label, line)
 		}
 	}

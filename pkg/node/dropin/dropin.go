@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"skerry/pkg/config"
 	"skerry/pkg/datadir"
 	"skerry/pkg/textfile"
 )
@@ -39,11 +40,12 @@ func Read(paths []string, clean func([]byte) ([]byte, error)) ([][]byte, error) 
 		if err != nil {
 			return nil, err
 		}
-		if text, err = clean(text); err != nil {
-			return nil, fmt.Errorf("%s: %w; correct the file, or move it away", path, err)
+		cleaned, err := clean(text)
+		if err != nil {
+			return nil, config.ExplainPaste(path, text, fmt.Errorf("%s: %w; correct the file, or move it away", path, err))
 		}
-		if len(text) > 0 {
-			texts = append(texts, text)
+		if len(cleaned) > 0 {
+			texts = append(texts, cleaned)
 		}
 	}
 	return texts, nil

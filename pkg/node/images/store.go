@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	imagesapi "github.com/containerd/containerd/api/services/images/v1"
+	"github.com/containerd/containerd/api/types"
 	"github.com/klauspost/compress/zstd"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
@@ -77,6 +78,8 @@ func (s Store) release(ctx context.Context, name string, o origin) error {
 }
 
 func (s Store) update(ctx context.Context, image *imagesapi.Image, fields ...string) error {
+	// containerd crashes on an image with no target, even one that the mask leaves alone.
+	image.Target = &types.Descriptor{}
 	_, err := imagesapi.NewImagesClient(s.Conn).Update(inNamespace(ctx), &imagesapi.UpdateImageRequest{Image: image, UpdateMask: &fieldmaskpb.FieldMask{Paths: fields}})
 	return err
 }
