@@ -59,7 +59,7 @@ clean: ## Remove what was built; ./.data stays
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-$(PAYLOAD)/index.json: go.mod scripts/runtime.sh cmd/pause/pause.c pkg/node/payload/pack.go
+$(PAYLOAD)/index.json: go.mod scripts/runtime.sh cmd/pause/pause.c cmd/containerd/main.go pkg/memory/memory.go pkg/node/payload/pack.go
 	@test -e bin/skerry || echo "The first build compiles Kubernetes, etcd and containerd. It is long: about 15 minutes on two cores."
 	@scripts/deps.sh build
 	@rm -f $(PAYLOAD)/*.zst $@

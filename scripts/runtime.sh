@@ -14,7 +14,7 @@ go build -o "$out/" -ldflags "-s -w
 	-X $containerd/version.Version=$(version $containerd)
 	-X $plugins/pkg/utils/buildversion.BuildVersion=$(version $plugins)
 	-X sigs.k8s.io/cri-tools/pkg/version.Version=$(version sigs.k8s.io/cri-tools)" \
-	$containerd/cmd/containerd $containerd/cmd/containerd-shim-runc-v2 $containerd/cmd/ctr \
+	./cmd/containerd $containerd/cmd/containerd-shim-runc-v2 $containerd/cmd/ctr \
 	$plugins/plugins/main/bridge $plugins/plugins/main/loopback $plugins/plugins/ipam/host-local \
 	$plugins/plugins/meta/portmap $plugins/plugins/meta/bandwidth \
 	sigs.k8s.io/cri-tools/cmd/crictl

@@ -15,6 +15,7 @@ import (
 	"skerry/pkg/hostnet"
 	"skerry/pkg/join"
 	"skerry/pkg/logging"
+	"skerry/pkg/memory"
 	"skerry/pkg/node/member"
 	"skerry/pkg/pki"
 	"skerry/pkg/supervisor"
@@ -46,14 +47,14 @@ func Run(ctx context.Context, cfg config.Agent, logs *logging.Stream) error {
 	if err := n.checkHost(ctx); err != nil {
 		return err
 	}
-	supervisor.TuneMemory()
+	memory.Tune()
 	notifier, log := supervisor.TakeNotifier(), logs.For("agent")
 	n.started = func() {
 		log.Infof("skerry %s is running the node %s", version.Current(), cfg.Node.Name)
 		notifier.Send(daemon.SdNotifyReady)
-		time.AfterFunc(supervisor.SettleTime, func() {
+		time.AfterFunc(memory.SettleTime, func() {
 			logs.SetUp(true)
-			supervisor.ReleaseMemory()
+			memory.Release()
 		})
 	}
 	defer context.AfterFunc(ctx, func() {

@@ -10,6 +10,7 @@ import (
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"skerry/pkg/kube/controllers"
+	"skerry/pkg/memory"
 	"skerry/pkg/supervisor"
 	"skerry/pkg/version"
 )
@@ -40,9 +41,9 @@ func (s *server) greet(ctx context.Context, notifier supervisor.Notifier) {
 	s.log.Info("Keep a copy of the token somewhere safe, off this machine: no backup can be restored without it")
 	notifier.Send(daemon.SdNotifyReady)
 
-	if supervisor.Sleep(ctx, supervisor.SettleTime) == nil {
+	if supervisor.Sleep(ctx, memory.SettleTime) == nil {
 		s.logs.SetUp(true)
-		supervisor.ReleaseMemory()
+		memory.Release()
 	}
 	<-ctx.Done()
 }

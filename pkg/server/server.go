@@ -21,6 +21,7 @@ import (
 	"skerry/pkg/kube/apiserver"
 	"skerry/pkg/lease"
 	"skerry/pkg/logging"
+	"skerry/pkg/memory"
 	"skerry/pkg/pki"
 	"skerry/pkg/registrar"
 	"skerry/pkg/supervisor"
@@ -81,7 +82,7 @@ func Run(ctx context.Context, cfg config.Server, logs *logging.Stream, argv []st
 		return nil
 	}
 	logs.OnFatal(func(cause string) { core.Restart(ctx, cause) })
-	supervisor.TuneMemory()
+	memory.Tune()
 
 	err = supervisor.Run(ctx, s.log,
 		supervisor.Component{Name: "the secrets", Start: s.prepare},

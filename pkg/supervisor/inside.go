@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"skerry/pkg/logging"
+	"skerry/pkg/memory"
 )
 
 const readyLine = "ready"
@@ -49,11 +50,11 @@ func Serve[T any](ctx context.Context, name string, work Work[T]) bool {
 	logs := logging.New(os.Stderr, logging.JSON, in.Debug)
 	if err == nil {
 		logs.CaptureGlobals(name)
-		TuneMemory()
-		time.AfterFunc(SettleTime, func() { logs.SetUp(true) })
+		memory.Tune()
+		time.AfterFunc(memory.SettleTime, func() { logs.SetUp(true) })
 		err = work(ctx, in.Config, logs, func() {
 			SignalReady()
-			time.AfterFunc(SettleTime, ReleaseMemory)
+			time.AfterFunc(memory.SettleTime, memory.Release)
 		})
 	}
 	if err != nil {

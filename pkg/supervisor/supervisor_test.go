@@ -118,7 +118,9 @@ func TestChildGetsItsInputAgainAfterEachCrash(t *testing.T) {
 			cancel()
 		}
 	}}
-	child.Run(ctx)
+	if err := child.Run(ctx); err != nil {
+		t.Error(err)
+	}
 	if got := strings.Join(lines, " "); got != "hello hello" || child.Ready() {
 		t.Errorf("got %q", got)
 	}

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"net"
+	"sync"
 
 	"github.com/miekg/dns"
 )
@@ -24,10 +25,10 @@ func (h *Host) Resolver(listen, name, address string) {
 		}
 		_ = w.WriteMsg(reply) // the client asks again
 	})}
-	ended := make(chan error)
-	go func() { ended <- server.ActivateAndServe() }()
+	var serving sync.WaitGroup
+	serving.Go(func() { _ = server.ActivateAndServe() }) // closing its socket ends it
 	h.t.Cleanup(func() {
 		_ = conn.Close()
-		<-ended
+		serving.Wait()
 	})
 }

@@ -84,7 +84,7 @@ func run(ctx context.Context, c Config, s source) error {
 	_, defines := s.(embedded)
 	var last []file
 	var next time.Time
-	for failures := 0; ; {
+	for failures := 0; ctx.Err() == nil; {
 		files, err := s.files()
 		if err == nil && (!slices.Equal(files, last) || time.Now().After(next)) {
 			last, next = files, time.Now().Add(lookEvery)
@@ -100,10 +100,9 @@ func run(ctx context.Context, c Config, s source) error {
 				c.Log.Warnf("Cannot apply manifests, and keeps trying: %v", err)
 			}
 		}
-		if supervisor.Sleep(ctx, pause) != nil {
-			return nil
-		}
+		_ = supervisor.Sleep(ctx, pause) // the loop sees that ctx has ended
 	}
+	return nil
 }
 
 func (d *deployer) nextRetry(latest time.Time) time.Time {

@@ -18,6 +18,7 @@ import (
 	"skerry/pkg/config"
 	"skerry/pkg/datadir"
 	"skerry/pkg/logging"
+	"skerry/pkg/memory"
 	"skerry/pkg/node/dropin"
 	"skerry/pkg/node/host"
 	"skerry/pkg/node/images"
@@ -156,7 +157,7 @@ func (c Config) Write(logs *logging.Stream) (Setup, error) {
 		Name: "containerd", Path: filepath.Join(bin, "containerd"),
 		Args: []string{"containerd", "--config", configFile, "--address", datadir.ContainerdSocket},
 		// The last entry of a name counts. The shims inherit it, and find runc there.
-		Env:    append(supervisor.TunedEnv(), "PATH="+bin+":"+os.Getenv("PATH")),
+		Env:    slices.Concat([]string{memory.Setting()}, supervisor.ChildEnv(), []string{"PATH=" + bin + ":" + os.Getenv("PATH")}),
 		Output: logs.Relay("containerd"), Log: logs.For("supervisor"),
 	}}, nil
 }

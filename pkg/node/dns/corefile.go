@@ -74,9 +74,10 @@ func adapt(text string, isServer bool) (string, error) {
 			return "", fmt.Errorf("the plugin %q is not built in; use %s, or run a CoreDNS of your own with --disable coredns", first, strings.Join(usable, ", "))
 		}
 		for i, word := range line {
-			if word == "{" {
+			switch word {
+			case "{":
 				depth++
-			} else if word == "}" {
+			case "}":
 				if depth--; depth < 0 || depth < top && i < len(line)-1 {
 					return "", errBraces
 				}

@@ -1,4 +1,5 @@
-package supervisor
+// Package memory keeps small the processes that run for long.
+package memory
 
 import (
 	"fmt"
@@ -18,21 +19,18 @@ const (
 	SettleTime = 10 * time.Second
 )
 
-// TuneMemory is for the start of a process that runs for long.
-func TuneMemory() {
+// Tune is for the start of a process that runs for long.
+func Tune() {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(gcPercent)
 	}
 }
 
-// TunedEnv is ChildEnv for a Go program other than this one, which cannot call TuneMemory.
-func TunedEnv() []string {
-	// The last entry of a name counts.
-	return append([]string{fmt.Sprint("GOGC=", gcPercent)}, ChildEnv()...)
-}
+// Setting is Tune as a variable, for Go programs that are not skerry's.
+func Setting() string { return fmt.Sprint("GOGC=", gcPercent) }
 
-// ReleaseMemory returns what only the start needed, which the runtime would take minutes to do.
-func ReleaseMemory() {
+// Release returns what only the start needed, which the runtime would take minutes to do.
+func Release() {
 	debug.FreeOSMemory()
 	unmapBinary()
 }
