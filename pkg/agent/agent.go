@@ -70,10 +70,10 @@ func Run(ctx context.Context, cfg config.Agent, logs *logging.Stream) error {
 
 // ForAgent returns the node of an agent, which has done nothing yet.
 func ForAgent(cfg config.Agent, logs *logging.Stream) (*Node, error) {
-	before, err := cfg.DataDir.ReadLocalNode()
-	if datadir.IsNewerFormat(err) {
+	if err := CheckUpgrade(cfg.DataDir); err != nil {
 		return nil, err
 	}
+	before, _ := cfg.DataDir.ReadLocalNode() // a damaged one is written again
 	if before == nil {
 		before = &datadir.LocalNode{}
 	}

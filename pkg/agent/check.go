@@ -42,6 +42,9 @@ func (n *Node) CheckSettings() error {
 	return n.containerdConfig().Check()
 }
 
+// IP is the node's address.
+func (n *Node) IP() netip.Addr { return n.ip }
+
 // CheckAll is CheckSettings, and the registries file, without which the node would start.
 func (n *Node) CheckAll() error { return cmp.Or(n.CheckSettings(), n.checkRegistries()) }
 
@@ -129,12 +132,26 @@ func (n *Node) Examine(ctx context.Context, running bool) host.Findings {
 		findings = append(findings, host.FindingOf("runtime", err, name+" answers"))
 	}
 	if running {
-		findings = append(findings, host.FindingOf("node", n.examineNode(ctx), "the cluster sees "+n.cfg.Name+" as Ready"))
+		findings = append(findings, host.FindingOf("node", n.examineNode(ctx, time.Time{}, true), "the cluster sees "+n.cfg.Name+" as Ready"))
 	}
 	return findings
 }
 
-func (n *Node) examineNode(ctx context.Context) error {
+// CheckMembership refuses an agent that has no way into its cluster.
+func (n *Node) CheckMembership() error { return n.member.Open() }
+
+// CheckHost is the first failure of the host checks. running is as for Examine.
+func (n *Node) CheckHost(ctx context.Context, running bool) error {
+	return host.Check(ctx, n.plan(running)).Err()
+}
+
+// CheckReady says why the running node has not shown itself ready since the given time. One that waits
+// for the user's own pod network only has to be there.
+func (n *Node) CheckReady(ctx context.Context, since time.Time) error {
+	return n.examineNode(ctx, since, n.clusterWide().HasFlannel())
+}
+
+func (n *Node) examineNode(ctx context.Context, since time.Time, wantReady bool) error {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	own, err := newOwnNode(n.kubeletConfig())
@@ -145,8 +162,13 @@ func (n *Node) examineNode(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("cannot get the Node %s (%w); check that a server is up and reachable, and see skerry's log", n.cfg.Name, err)
 	}
-	if ready := nodestate.Ready(node); ready.Status != corev1.ConditionTrue {
+	if ready := nodestate.Ready(node); wantReady && ready.Status != corev1.ConditionTrue {
 		return fmt.Errorf("the Node is not Ready (%s); see `skerry kubectl describe node %s` on a server", ready.Message, n.cfg.Name)
+	}
+	// A Node stays Ready for a while after its kubelet has gone. The Lease has this host's own time.
+	lease, err := own.client.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(ctx, n.cfg.Name, metav1.GetOptions{})
+	if !since.IsZero() && (err != nil || lease.Spec.RenewTime == nil || lease.Spec.RenewTime.Time.Before(since)) {
+		return errors.New("the kubelet has not reported to the cluster yet; see skerry's log")
 	}
 	return nil
 }

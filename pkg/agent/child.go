@@ -27,11 +27,8 @@ import (
 	"skerry/pkg/node/nodestate"
 )
 
-// The hidden commands as which the binary runs a node's children.
-const (
-	NodeCommand = "node"
-	DNSCommand  = "node-dns"
-)
+// NodeCommand is the hidden one as which the binary runs the node child.
+const NodeCommand = "node"
 
 // ChildConfig is all that the node child is told. A part that is turned off is nil.
 type ChildConfig struct {

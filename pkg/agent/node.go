@@ -88,7 +88,7 @@ func (n *Node) run(ctx context.Context) (err error) {
 	if n.facts, err = host.Prepare(ctx); err != nil {
 		return err
 	}
-	if err := datadir.WriteRecord(n.dir.LocalNode(), datadir.LocalNode{Name: n.cfg.Name, IP: n.ip, Runtime: n.socket()}); err != nil {
+	if err := datadir.WriteRecord(n.dir.LocalNode(), datadir.LocalNode{Name: n.cfg.Name, IP: n.ip, Runtime: n.socket(), Versions: Versions()}); err != nil {
 		return err
 	}
 	if err := n.startRuntime(ctx, &background); err != nil {
@@ -153,7 +153,7 @@ func (n *Node) runChildren(parent context.Context, lb *balancer.Balancer, starte
 	}
 	children.Go(func() { end(child.Run(ctx)) })
 	if !n.disabled.Has(config.CoreDNS) {
-		resolver := supervisor.Self(DNSCommand, n.dnsConfig(), n.logs)
+		resolver := supervisor.Self(dns.Command, n.dnsConfig(), n.logs)
 		resolver.Outlives = true
 		children.Go(func() { end(resolver.Run(ctx)) })
 	} else if err := dns.Dismiss(n.dir); err != nil {

@@ -49,7 +49,10 @@ func Main(argv []string) int {
 		args = append([]string{name}, args...)
 	}
 	app := r.newApp()
-	args, err := arrange(app.Commands, args)
+	args, err := withInstallWords(args)
+	if err == nil {
+		args, err = arrange(app.Commands, args)
+	}
 	if err == nil {
 		err = app.Run(append([]string{app.Name}, args...))
 	}
@@ -81,7 +84,7 @@ func (r *run) newApp() *cli.App {
 		ExitErrHandler:            func(*cli.Context, error) {},
 		Commands: append([]*cli.Command{
 			r.serverCommand(), r.agentCommand(), kubectlCommand(), crictlCommand(), ctrCommand(), etcdctlCommand(), statusCommand(), doctorCommand(),
-			memberCommand(), tokenCommand(), r.snapshotCommand(), r.configCommand(), completionCommand(), completeCommand(), referenceCommand(),
+			memberCommand(), tokenCommand(), r.snapshotCommand(), r.configCommand(), r.serviceCommand(), fleetCommand(), completionCommand(), completeCommand(), referenceCommand(),
 		}, childCommands()...),
 	}
 	walk(app.Commands, "skerry", func(path string, c *cli.Command) {

@@ -17,7 +17,7 @@ func childCommands() []*cli.Command {
 	return []*cli.Command{
 		childCommand(server.ControllersCommand, controllers.Run),
 		childCommand(agent.NodeCommand, agent.RunChild),
-		childCommand(agent.DNSCommand, dns.Run),
+		childCommand(dns.Command, dns.Run),
 		{Name: server.DryRunCommand, Hidden: true, Action: func(c *cli.Context) error { return server.DryRun(c.Context, os.Stdin, os.Stdout) }},
 	}
 }

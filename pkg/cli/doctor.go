@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
@@ -13,7 +12,6 @@ import (
 	"skerry/pkg/agent"
 
 	"skerry/pkg/datadir"
-	"skerry/pkg/logging"
 	nodehost "skerry/pkg/node/host"
 	"skerry/pkg/server"
 	"skerry/pkg/token"
@@ -69,7 +67,7 @@ func (h host) isAgent() bool {
 }
 
 func (h host) examineNode(ctx context.Context, running bool) (nodehost.Findings, error) {
-	logs := logging.New(io.Discard, logging.Text, false)
+	logs := silent()
 	var node *agent.Node
 	if h.isAgent() {
 		cfg, err := h.values.Agent()

@@ -100,7 +100,13 @@ func yesFlag() cli.Flag {
 
 // load merges the command's flags with the environment and the config files.
 func load(c *cli.Context, skipUnreadable bool) (config.Values, error) {
-	in := config.Input{Getenv: os.Getenv, SkipUnreadable: skipUnreadable}
+	in := inputOf(c)
+	in.SkipUnreadable = skipUnreadable
+	return config.Load(in)
+}
+
+func inputOf(c *cli.Context) config.Input {
+	in := config.Input{Getenv: os.Getenv}
 	for _, s := range config.Known() {
 		if findFlag(c.Command.Flags, s.Name) == nil || !c.IsSet(s.Name) {
 			continue
@@ -115,7 +121,7 @@ func load(c *cli.Context, skipUnreadable bool) (config.Values, error) {
 			in.Flags = append(in.Flags, config.Flag{Name: s.Name, Value: value})
 		}
 	}
-	return config.Load(in)
+	return in
 }
 
 func loadServer(c *cli.Context) (config.Values, config.Server, error) {

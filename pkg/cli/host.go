@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"time"
 
 	"github.com/urfave/cli/v2"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/clientcmd"
 
+	"skerry/pkg/bootstrap"
 	"skerry/pkg/config"
 	"skerry/pkg/datadir"
 	"skerry/pkg/join"
@@ -62,6 +66,28 @@ func (h host) client() (join.Client, error) {
 		return join.Client{}, fmt.Errorf("reading the server's certificate: %w; start `skerry server` to have it issued", err)
 	}
 	return client.At(local.URL), nil
+}
+
+// admin returns a client of one of the cluster's servers, with this one's admin certificate.
+func (h host) admin(url string) (kubernetes.Interface, error) {
+	kubeconfig, err := pki.Files{Dir: h.DataDir}.Kubeconfig(url, "", pki.Admin)
+	if err != nil {
+		return nil, err
+	}
+	cfg, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	cfg.Timeout = 30 * time.Second
+	return kubernetes.NewForConfig(cfg)
+}
+
+func (h host) secrets() (*bootstrap.Secrets, error) {
+	secrets, err := datadir.ReadRecord[bootstrap.Secrets](h.DataDir.Secrets())
+	if err == nil && secrets == nil {
+		return nil, fmt.Errorf("%s is missing; start `skerry server`", h.DataDir.Secrets())
+	}
+	return secrets, err
 }
 
 // explainDown says what a failure to connect means.

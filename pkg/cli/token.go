@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"strings"
@@ -9,12 +8,7 @@ import (
 	"unicode"
 
 	"github.com/urfave/cli/v2"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/tools/clientcmd"
 
-	"skerry/pkg/bootstrap"
-	"skerry/pkg/datadir"
-	"skerry/pkg/pki"
 	"skerry/pkg/registrar"
 	"skerry/pkg/token"
 )
@@ -22,7 +16,7 @@ import (
 func tokenCommand() *cli.Command {
 	return &cli.Command{
 		Name:  "token",
-		Usage: "Manage the expiring tokens with which agents join",
+		Usage: "Manage the expiring tokens with which agents join, and print the line that adds a machine",
 		Subcommands: []*cli.Command{
 			{
 				Name: "create", ArgsUsage: "[TOKEN]", Usage: "Print a new token, which admits agents and nothing else", Action: withTokens(runTokenCreate),
@@ -30,6 +24,7 @@ func tokenCommand() *cli.Command {
 					&cli.DurationFlag{Name: "ttl", Value: 24 * time.Hour, Usage: "Let the token expire after this `DURATION`; 0 is never"},
 					&cli.StringFlag{Name: "description", Usage: "A `TEXT` that says what the token is for"}),
 			},
+			joinCommand(),
 			{Name: "list", Aliases: []string{"ls"}, Usage: "List the tokens that are still valid", Flags: toolFlags(nil, outputFlag()), Action: withTokens(runTokenList)},
 			{
 				Name: "delete", Aliases: []string{"rm"}, ArgsUsage: "TOKEN...", Usage: "End tokens, named whole or by ID; nodes that joined with them stay",
@@ -50,16 +45,7 @@ func withTokens(action func(*cli.Context, host, registrar.Tokens) error) cli.Act
 		if err != nil {
 			return err
 		}
-		kubeconfig, err := pki.Files{Dir: h.DataDir}.Kubeconfig(local.URL, "", pki.Admin)
-		if err != nil {
-			return err
-		}
-		cfg, err := clientcmd.RESTConfigFromKubeConfig(kubeconfig)
-		if err != nil {
-			return err
-		}
-		cfg.Timeout = 30 * time.Second
-		kube, err := kubernetes.NewForConfig(cfg)
+		kube, err := h.admin(local.URL)
 		if err != nil {
 			return err
 		}
@@ -71,9 +57,9 @@ func runTokenCreate(c *cli.Context, h host, tokens registrar.Tokens) error {
 	if c.NArg() > 1 || c.Duration("ttl") < 0 {
 		return usagef("`skerry token create` takes one token at most, and no --ttl below 0")
 	}
-	secrets, err := datadir.ReadRecord[bootstrap.Secrets](h.DataDir.Secrets())
-	if err != nil || secrets == nil {
-		return cmp.Or(err, fmt.Errorf("%s is missing; start `skerry server`", h.DataDir.Secrets()))
+	secrets, err := h.secrets()
+	if err != nil {
+		return err
 	}
 	password := c.Args().First()
 	if password == "" {

@@ -30,6 +30,10 @@ func parseEntries(path string, text []byte) ([]fileEntry, error) {
 	if err != nil || root == nil {
 		return nil, err
 	}
+	return parseMapping(path, root)
+}
+
+func parseMapping(path string, root *yaml.Node) ([]fileEntry, error) {
 	if root.Kind != yaml.MappingNode {
 		return nil, fmt.Errorf("%s, line %d: expected lines of the form `key: value`, with a space after the colon", path, root.Line)
 	}

@@ -61,7 +61,7 @@ type Agent struct {
 // Agent checks an agent's settings and returns its options.
 func (v Values) Agent() (Agent, error) {
 	r := &reader{values: v}
-	a := Agent{Common: r.common(), JoinURLs: all(r, "server", parseServerURL), Token: r.token("token", token.Parse), Node: r.node()}
+	a := Agent{Common: r.common(), JoinURLs: all(r, "server", ParseServerURL), Token: r.token("token", token.Parse), Node: r.node()}
 	if r.err != nil {
 		return Agent{}, r.err
 	}
@@ -159,3 +159,6 @@ func parseImage(s string) (string, error) {
 	}
 	return named.String(), nil
 }
+
+// KubeletArgs returns those that can be read, whatever else is wrong with the settings.
+func (v Values) KubeletArgs() Args { return all(&reader{values: v}, "kubelet-arg", parseArg) }

@@ -131,7 +131,7 @@ func (v Values) Server() (Server, error) {
 	s := Server{
 		Common:       r.common(),
 		ClusterInit:  one(r, "cluster-init", ParseSwitch),
-		JoinURLs:     all(r, "server", parseServerURL),
+		JoinURLs:     all(r, "server", ParseServerURL),
 		Token:        r.token("token", tokenFor(token.Server)),
 		AgentToken:   r.token("agent-token", tokenFor(token.Agent)),
 		Reset:        one(r, "cluster-reset", ParseSwitch),

@@ -198,7 +198,8 @@ func parseBaseURL(s, defaultPort string, schemes ...string) (string, error) {
 	return u.Scheme + "://" + net.JoinHostPort(u.Hostname(), port), nil
 }
 
-func parseServerURL(s string) (string, error) { return parseBaseURL(s, "443", "https") }
+// ParseServerURL accepts the address of a server's API.
+func ParseServerURL(s string) (string, error) { return parseBaseURL(s, "443", "https") }
 
 func parseDatastoreURL(s string) (string, error) {
 	scheme, _, _ := strings.Cut(strings.ToLower(s), ":")

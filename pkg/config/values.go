@@ -74,6 +74,8 @@ type Input struct {
 	Getenv func(string) string
 	// SkipUnreadable is for tools that anyone may run beside a config file that only root can read.
 	SkipUnreadable bool
+	// Draft, unless it is empty, is read in place of the main config file.
+	Draft []byte
 }
 
 // Values is every setting after precedence has been applied.
@@ -91,7 +93,7 @@ func Load(in Input) (Values, error) {
 	file := early.one("config")
 
 	v := Values{items: map[string][]Item{}}
-	err := v.readFiles(file.Text, file.Source.Origin != FromDefault)
+	err := v.readFiles(file.Text, file.Source.Origin != FromDefault, in.Draft)
 	if in.SkipUnreadable && file.Source.Origin == FromDefault && errors.Is(err, fs.ErrPermission) {
 		return early, nil
 	}
@@ -102,13 +104,13 @@ func Load(in Input) (Values, error) {
 	return v, nil
 }
 
-func (v *Values) readFiles(main string, named bool) error {
+func (v *Values) readFiles(main string, named bool, draft []byte) error {
 	dropIns, err := os.ReadDir(main + ".d")
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
 		return fmt.Errorf("reading the config directory: %w", err)
 	}
 	var paths []string
-	if _, err := os.Lstat(main); !errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Lstat(main); len(draft) > 0 || !errors.Is(err, fs.ErrNotExist) {
 		paths = append(paths, main)
 	}
 	for _, e := range dropIns {
@@ -121,6 +123,9 @@ func (v *Values) readFiles(main string, named bool) error {
 	}
 	for _, path := range paths {
 		text, err := textfile.Read(path)
+		if path == main && len(draft) > 0 {
+			text, err = draft, nil
+		}
 		if err != nil {
 			return fmt.Errorf("reading the config file: %w", err)
 		}

@@ -1,6 +1,9 @@
 package datadir
 
-import "net/netip"
+import (
+	"errors"
+	"net/netip"
+)
 
 // LocalServer is how the server of a data directory last started. It lets commands find a server
 // whose settings were given as flags.
@@ -15,6 +18,28 @@ type LocalServer struct {
 	SnapshotCompress bool       `json:"snapshotCompress,omitempty"`
 	External         bool       `json:"external,omitempty"`
 	DisableAgent     bool       `json:"disableAgent,omitempty"`
+	Versions
+}
+
+// Versions are those of the skerry that last started.
+type Versions struct {
+	Skerry     string `json:"skerry,omitempty"`
+	Kubernetes string `json:"kubernetes,omitempty"`
+}
+
+// LastVersions returns those of the directory's server, or else of its node.
+func (d Dir) LastVersions() (Versions, error) {
+	server, errServer := d.ReadLocal()
+	node, errNode := d.ReadLocalNode()
+	switch err := errors.Join(errServer, errNode); {
+	case IsNewerFormat(err):
+		return Versions{}, err
+	case server != nil:
+		return server.Versions, nil
+	case node != nil:
+		return node.Versions, nil
+	}
+	return Versions{}, nil
 }
 
 // FormatVersion implements Record.
@@ -29,6 +54,7 @@ type LocalNode struct {
 	IP   netip.Addr `json:"nodeIP"`
 	// Runtime is the socket of its container runtime.
 	Runtime string `json:"runtime"`
+	Versions
 }
 
 // FormatVersion implements Record.

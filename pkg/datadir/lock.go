@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,14 +55,28 @@ func (d Dir) Lock() (*Lock, error) {
 }
 
 // IsInUse reports whether a skerry has the directory. It does not take it, even for a moment.
-func (d Dir) IsInUse() bool {
+func (d Dir) IsInUse() bool { return d.Holder() != 0 }
+
+// Holder returns the ID of the process that has the directory, or 0.
+func (d Dir) Holder() int {
 	var stat unix.Stat_t
 	locks, err := os.ReadFile("/proc/locks")
 	if err != nil || unix.Stat(string(d), &stat) != nil {
-		return false
+		return 0
 	}
 	// The device is left out: on btrfs and overlayfs, stat does not give the one that is listed.
-	return regexp.MustCompile(fmt.Sprintf(`(?m)FLOCK .* \w+:\w+:%d `, stat.Ino)).Match(locks)
+	for _, m := range regexp.MustCompile(fmt.Sprintf(`(?m)FLOCK .* (\d+) \w+:\w+:%d `, stat.Ino)).FindAllSubmatch(locks, -1) {
+		// So the number may be that of a file elsewhere, which only the holder's own files tell.
+		open, _ := filepath.Glob(fmt.Sprintf("/proc/%s/fd/*", m[1]))
+		isDir := func(path string) bool {
+			var other unix.Stat_t
+			return unix.Stat(path, &other) == nil && other.Dev == stat.Dev && other.Ino == stat.Ino
+		}
+		if pid, _ := strconv.Atoi(string(m[1])); len(open) == 0 && os.Geteuid() != 0 || slices.ContainsFunc(open, isDir) {
+			return pid
+		}
+	}
+	return 0
 }
 
 // Release gives the directory up. One that was made for the lock and is still empty is removed,

@@ -70,5 +70,15 @@ func (d Dir) ReplacedSecrets(at time.Time) string { return d.server("replaced-" 
 
 func suffix(at time.Time) string { return at.UTC().Format("20060102T150405.000Z") }
 
+// Server holds all that only a server has.
+func (d Dir) Server() string { return d.server() }
+
+// Storage holds local volumes.
+func (d Dir) Storage() string { return filepath.Join(string(d), "storage") }
+
+// KeptToken is where an uninstall leaves a cluster's token. Under its usual name it would keep the
+// host from founding another.
+func (d Dir) KeptToken(clusterID string) string { return filepath.Join(string(d), "token-"+clusterID) }
+
 // FlexVolumes is where the controller manager looks for FlexVolume drivers.
 func (d Dir) FlexVolumes() string { return d.server("flexvolume") }

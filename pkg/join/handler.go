@@ -90,7 +90,7 @@ func NewHandler(c Cluster, nodes Nodes, secrets bootstrap.Secrets) (*Handler, er
 // Kubernetes' own /readyz, with its detail.
 func (*Handler) Owns(r *http.Request) bool {
 	path := r.URL.Path
-	return path == pathCACerts || path == pathPing || strings.HasPrefix(path, prefix) || path == pathReady && !hasCredentials(r)
+	return path == pathCACerts || path == pathPing || path == pathInstall || strings.HasPrefix(path, prefix) || path == pathReady && !hasCredentials(r)
 }
 
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {

@@ -104,6 +104,10 @@ func (h *Handler) isAnyToken(r *http.Request) (bool, error) {
 	_, password, isBasic := r.BasicAuth()
 	if !isBasic {
 		password = strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
+		// install.sh sends the token as the user gave it.
+		if t, err := token.Parse(password); err == nil {
+			password = t.Password
+		}
 	}
 	if token.SamePassword(password, h.secrets.Password) || token.SamePassword(password, h.secrets.Bundle.AgentPassword) {
 		return true, nil

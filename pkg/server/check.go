@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skerry/pkg/agent"
 	"skerry/pkg/bootstrap"
 	"skerry/pkg/config"
 	"skerry/pkg/datadir"
@@ -45,6 +46,9 @@ func Check(ctx context.Context, cfg config.Server, logs *logging.Stream) error {
 }
 
 func (s *server) checkSettings(ctx context.Context) error {
+	if err := agent.CheckUpgrade(s.cfg.DataDir); err != nil {
+		return err
+	}
 	if s.cfg.Datastore.IsExternal() {
 		if _, err := datastore.LoadTLS(s.cfg.Datastore); err != nil {
 			return err
@@ -93,6 +97,15 @@ func DryRun(ctx context.Context, stdin io.Reader, stdout io.Writer) error {
 		fmt.Fprint(stdout, objection)
 	}
 	return nil
+}
+
+// CheckPorts refuses a host on which a stopped server could not listen.
+func CheckPorts(cfg config.Server, logs *logging.Stream) error {
+	s, err := newServer(cfg, logs)
+	if err != nil {
+		return err
+	}
+	return s.checkHost()
 }
 
 // checkHost finds now what would otherwise fail half-way through a founding or a join.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"skerry/pkg/agent"
 	"skerry/pkg/datadir"
 	"skerry/pkg/pki"
 )
@@ -52,5 +53,6 @@ func (s *server) writeLocal(etcdURL string) error {
 		Name: s.cfg.Node.Name, NodeIP: s.addrs.Node, URL: httpsURL(s.addrs.Local), EtcdURL: etcdURL,
 		Kubeconfig: s.cfg.Kubeconfig, External: s.cfg.Datastore.IsExternal(), DisableAgent: s.cfg.DisableAgent,
 		SnapshotDir: s.cfg.Snapshots.Dir, SnapshotName: s.cfg.Snapshots.Name, SnapshotCompress: s.cfg.Snapshots.Compress,
+		Versions: agent.Versions(),
 	})
 }

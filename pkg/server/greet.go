@@ -3,14 +3,13 @@ package server
 import (
 	"context"
 	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/coreos/go-systemd/v22/daemon"
 
 	"skerry/pkg/kube/controllers"
 	"skerry/pkg/memory"
+	"skerry/pkg/shell"
 	"skerry/pkg/supervisor"
 	"skerry/pkg/version"
 )
@@ -57,18 +56,9 @@ func (s *server) awaitControllers(ctx context.Context) bool {
 
 // command is how to call skerry so that it finds this server.
 func (s *server) command() string {
-	name := shellQuote(os.Args[0])
+	name := shell.Quote(os.Args[0])
 	if s.cfg.DataDirIsDefault {
 		return name
 	}
-	return name + " --data-dir " + shellQuote(string(s.cfg.DataDir))
-}
-
-var shellSafe = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
-
-func shellQuote(s string) string {
-	if shellSafe.MatchString(s) {
-		return s
-	}
-	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	return name + " --data-dir " + shell.Quote(string(s.cfg.DataDir))
 }

@@ -158,6 +158,7 @@ func (s *server) listen(_ context.Context, fail func(error)) error {
 	if err != nil {
 		return err
 	}
+	routes.ServeRelease(cert.Leaf)
 	s.port.Routes, s.port.Fence, s.port.Vet, s.port.Log = routes, s.lease.Admit, s.vetNode, s.logs.Std("port")
 	return s.port.Listen(s.addrs.Listen, cert, fail)
 }

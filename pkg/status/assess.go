@@ -58,15 +58,12 @@ func (r Report) Assess(now time.Time) Report {
 	}
 	r.assessQuorum()
 
-	servers := r.Servers
 	for _, m := range r.Members {
-		if !r.External {
-			servers = append(servers, m.Server)
-		} else if !m.Healthy {
+		if r.External && !m.Healthy {
 			r.Problems = append(r.Problems, fmt.Sprintf("The datastore's member %s %s", m.Name, m.Problem))
 		}
 	}
-	r.assessServers(servers, now)
+	r.assessServers(r.AllServers(), now)
 	r.Healthy = len(r.Problems) == 0
 	return r
 }

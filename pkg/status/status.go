@@ -77,3 +77,25 @@ type Report struct {
 	Problems []string `json:"problems"`
 	Warnings []string `json:"warnings"`
 }
+
+// AllServers returns skerry's servers, whichever the datastore is.
+func (r Report) AllServers() []Server {
+	if r.External {
+		return r.Servers
+	}
+	var servers []Server
+	for _, m := range r.Members {
+		servers = append(servers, m.Server)
+	}
+	return servers
+}
+
+// Server returns the one with this name.
+func (r Report) Server(name string) (Server, bool) {
+	for _, s := range r.AllServers() {
+		if s.Name == name {
+			return s, true
+		}
+	}
+	return Server{}, false
+}

@@ -13,6 +13,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"skerry/pkg/shell"
 )
 
 const cgroupRoot = "/sys/fs/cgroup"
@@ -87,7 +89,7 @@ func removeCgroup(root string) error {
 func (all cgroups) scripts() (enter, mount string) {
 	mount = "mount -t tmpfs tmpfs " + cgroupRoot + "\n"
 	for _, c := range all {
-		enter += fmt.Sprintf("echo 0 >%s\n", quote(c.dir+"/cgroup.procs"))
+		enter += fmt.Sprintf("echo 0 >%s\n", shell.Quote(c.dir+"/cgroup.procs"))
 		if c.controllers == "" {
 			return enter, "mount -t cgroup2 none " + cgroupRoot + "\n"
 		}
@@ -139,5 +141,3 @@ func (all cgroups) prepare(cmd *exec.Cmd, first int) (admit func(start func() er
 		return start()
 	}, nil
 }
-
-func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"skerry/pkg/node/nodestate"
+	"skerry/pkg/shell"
 )
 
 // nodeSetup keeps a kubelet, a runtime and their pods from touching the machine: its directories,
@@ -42,7 +43,7 @@ func (b *Bed) NodeNamed(label, hostname string) *Host {
 	}
 	own := newCgroups(b.t)
 	enter, mount := own.scripts()
-	h := b.add(label, hostname, enter+"exec unshare --cgroup sh -ec "+quote(nodeSetup+mount+"mount --make-rshared /\n"+hold)+` init "$@"`)
+	h := b.add(label, hostname, enter+"exec unshare --cgroup sh -ec "+shell.Quote(nodeSetup+mount+"mount --make-rshared /\n"+hold)+` init "$@"`)
 	h.ns.cgroups = own
 	h.env = slices.DeleteFunc(h.env, func(v string) bool { return v == noNode })
 	return h

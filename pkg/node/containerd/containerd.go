@@ -152,14 +152,19 @@ func (c Config) Write(logs *logging.Stream) (Setup, error) {
 	if err := errors.Join(dropin.Write(dropInDir, ".toml", texts), write(configFile, c.file(snapshotter, logs.IsDebug()))); err != nil {
 		return Setup{}, err
 	}
-	bin := c.Dir.CurrentBin()
-	return Setup{Snapshotter: snapshotter, Child: &supervisor.Child{
+	return Setup{Snapshotter: snapshotter, Child: Child(c.Dir, logs)}, nil
+}
+
+// Child is containerd with the configuration that was last written.
+func Child(dir datadir.Dir, logs *logging.Stream) *supervisor.Child {
+	bin := dir.CurrentBin()
+	return &supervisor.Child{
 		Name: "containerd", Path: filepath.Join(bin, "containerd"),
 		Args: []string{"containerd", "--config", configFile, "--address", datadir.ContainerdSocket},
 		// The last entry of a name counts. The shims inherit it, and find runc there.
 		Env:    slices.Concat([]string{memory.Setting()}, supervisor.ChildEnv(), []string{"PATH=" + bin + ":" + os.Getenv("PATH")}),
 		Output: logs.Relay("containerd"), Log: logs.For("supervisor"),
-	}}, nil
+	}
 }
 
 func (c Config) file(snapshotter string, verbose bool) file {

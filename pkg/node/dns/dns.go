@@ -23,6 +23,8 @@ import (
 )
 
 const (
+	// Command is the hidden one as which the binary runs the process.
+	Command = "node-dns"
 	// Port is not 53, which the host's own resolver may have.
 	Port = 10053
 	// Annotation marks a Node whose DNS process has begun to serve.

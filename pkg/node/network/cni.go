@@ -18,6 +18,9 @@ import (
 // Plugins are the CNI programs that skerry carries.
 func Plugins() []string { return []string{"bridge", "host-local", "loopback", "portmap", "bandwidth"} }
 
+// ConfigName is that of the pod network's file among a runtime's.
+const ConfigName = "10-skerry.conflist"
+
 type confList struct {
 	Version string   `json:"cniVersion"`
 	Name    string   `json:"name"`
@@ -46,7 +49,7 @@ type ipam struct {
 func (c Config) writeCNI(pods netip.Prefix, mtu int) error {
 	text, err := json.MarshalIndent(confList{Version: "1.0.0", Name: "skerry", Plugins: []plugin{
 		{
-			Type: "bridge", Bridge: "cni0", IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: mtu,
+			Type: "bridge", Bridge: Bridge, IsDefaultGateway: true, ForceAddress: true, HairpinMode: true, MTU: mtu,
 			// A reboot ends every pod, and so frees every address.
 			IPAM: &ipam{Type: "host-local", Subnet: pods, DataDir: datadir.RunDir + "/addresses"},
 		},
@@ -60,7 +63,7 @@ func (c Config) writeCNI(pods netip.Prefix, mtu int) error {
 	if c.External {
 		dir = datadir.SystemCNIConf
 	}
-	return datadir.WriteFile(filepath.Join(dir, "10-skerry.conflist"), text, 0o644)
+	return datadir.WriteFile(filepath.Join(dir, ConfigName), text, 0o644)
 }
 
 // SharePlugins puts the CNI programs where the user's own runtime or pod network looks for them.

@@ -36,6 +36,8 @@ const (
 	VXLANPort = 8472
 	// VXLANDevice holds that port for as long as it exists.
 	VXLANDevice = "flannel.1"
+	// Bridge joins a node's pods.
+	Bridge = "cni0"
 	// rulesEvery is how soon the packet rules come back after a firewall's reload has flushed them.
 	rulesEvery = time.Minute
 )

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/urfave/cli/v2"
+
+	"skerry/pkg/kube/kubelet"
+	"skerry/pkg/logging"
+	"skerry/pkg/service"
+	"skerry/pkg/teardown"
+)
+
+func (r *run) killallCommand() *cli.Command {
+	return &cli.Command{
+		Name: "killall", Usage: "Stop skerry and its pods, and remove their mounts, links and packet rules; the data stays", Flags: toolFlags(nil),
+		Action: r.rootOnly(func(c *cli.Context, h host) error {
+			if err := h.killall(c.Context); err != nil {
+				return err
+			}
+			fmt.Println("skerry and its pods are stopped.")
+			return nil
+		}),
+	}
+}
+
+// rootOnly has another user's command run again through sudo.
+func (r *run) rootOnly(action func(*cli.Context, host) error) cli.ActionFunc {
+	return func(c *cli.Context) error {
+		if os.Geteuid() != 0 {
+			return asRoot(c.Context, os.Stdin, r.argv[1:]...)
+		}
+		h, err := findHost(c)
+		if err != nil {
+			return err
+		}
+		return action(c, h)
+	}
+}
+
+func (h host) teardown() teardown.Host {
+	return teardown.Host{Dir: h.DataDir, KubeletRoot: kubelet.Root(h.values.KubeletArgs()), Logs: logging.New(os.Stderr, h.LogFormat, h.Debug)}
+}
+
+func (h host) killall(ctx context.Context) error {
+	if err := service.Stop(ctx); err != nil {
+		return err
+	}
+	if err := h.teardown().StopSkerry(ctx); err != nil {
+		return err
+	}
+	return h.teardown().Clear(ctx)
+}
+
+func runStopPods(c *cli.Context) error {
+	h, err := findHost(c)
+	if err != nil {
+		return err
+	}
+	return h.teardown().StopPods(c.Context)
+}
