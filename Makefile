@@ -10,7 +10,7 @@ FUZZTIME ?= 30s
 PAYLOAD := pkg/node/payload/files
 
 .DEFAULT_GOAL := build
-.PHONY: build run test lint install bench docs fuzz race clean help
+.PHONY: build run test lint install release bench docs fuzz race clean help
 
 build: $(PAYLOAD)/index.json ## Build bin/skerry, one static binary
 	@go build -ldflags '$(LDFLAGS)' -o bin/skerry ./cmd/skerry
@@ -20,14 +20,15 @@ run: build ## Run a server with its data in ./.data; as root, with a node (ARGS 
 
 test: build ## Run all tests; as root, also those that need network namespaces
 	scripts/deps.sh test
+	scripts/host-packages.sh bin/hosts
 	go test ./pkg/... ./tests/testbed
 	go test -count=1 -v -parallel 3 -timeout 50m ./tests/e2e $(TESTFLAGS)
 
 lint: build $(GOLANGCI) ## Check formatting, Go code, shell scripts, go.mod and the generated docs
 	scripts/deps.sh lint
-	@unformatted=$$(gofmt -l cmd manifests pkg tests); test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	@unformatted=$$(gofmt -l *.go cmd manifests pkg tests); test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	$(GOLANGCI) run ./...
-	shellcheck .ci/run scripts/*.sh
+	shellcheck .ci/run install.sh scripts/*.sh packaging/*.sh pkg/service/files/*.sh tests/testbed/*.sh
 	go mod tidy -diff
 	@bin/skerry reference | diff -u docs/reference.md - || { echo "docs/reference.md is stale; run make docs"; exit 1; }
 
@@ -35,6 +36,9 @@ install: ## Install skerry into PREFIX/bin, with sudo if need be
 	@# Under sudo, root's empty build cache would compile everything again.
 	@if [ -z "$$SUDO_USER" ] || [ ! -e bin/skerry ]; then $(MAKE) build; fi
 	scripts/install-binary.sh bin/skerry "$(DESTDIR)$(PREFIX)/bin"
+
+release: ## Build the downloads and packages for amd64 and arm64 into dist/; RELEASE_URL is where they will be
+	scripts/release.sh
 
 bench: build ## Compare skerry with upstream's four programs, and time a failover
 	@go build -ldflags '$(LDFLAGS)' -o bin/upstream/ go.etcd.io/etcd/server/v3 \
@@ -54,7 +58,7 @@ race: ## Run the tests that do not link Kubernetes under the race detector; need
 	CGO_ENABLED=1 go test -race $$(go list ./pkg/... | grep -Ev '/pkg/(kube|server|cli)')
 
 clean: ## Remove what was built; ./.data stays
-	rm -rf bin $(PAYLOAD)/*.zst $(PAYLOAD)/index.json
+	rm -rf bin dist $(PAYLOAD)/*.zst $(PAYLOAD)/index.json
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z]+:.*## / { printf "  make %-8s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

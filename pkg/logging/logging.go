@@ -3,10 +3,9 @@
 package logging
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
-	"strings"
+	"regexp"
 	"sync"
 	"time"
 
@@ -117,9 +116,7 @@ func (s *Stream) fatal(component, cause string) {
 func (s *Stream) wants(level logrus.Level) bool { return s.debug || level <= logrus.ErrorLevel }
 
 func (s *Stream) upstream(l line) {
-	// The kubelet says this whenever a `kubectl exec` ends.
-	routine := strings.HasPrefix(l.message, "Error on socket receive") && strings.HasSuffix(strings.TrimSpace(l.message), "use of closed network connection")
-	if s.debug || s.wants(l.level) && !routine && s.admit(l) {
+	if s.debug || s.wants(l.level) && !routine.MatchString(l.message) && s.admit(l) {
 		s.write(l)
 	}
 }
@@ -143,6 +140,12 @@ func (s *Stream) admit(l line) bool {
 
 func (s *Stream) write(l line) { s.logger.WithFields(l.fields).Log(l.level, l.message) }
 
+// textRecord is how the shims log, and containerd until it has read its configuration.
+var textRecord = regexp.MustCompile(`^time="[^"]+" level=(\w+) msg=(.*)`)
+
+// routine is what the kubelet says whenever a `kubectl exec` ends, and a shim whenever a pod does.
+var routine = regexp.MustCompile(`^Error on socket receive.*use of closed network connection|^"cgroups: epoll wait" error=shutdown`)
+
 // Relay returns a function that logs a child's JSON lines as this stream's own. A line that is not a log
 // record, such as a panic, always shows, and so does the one with which a child gives up.
 func (s *Stream) Relay(component string) func([]byte) {
@@ -152,11 +155,11 @@ func (s *Stream) Relay(component string) func([]byte) {
 		message, _ := fields[logrus.FieldKeyMsg].(string)
 		levelName, _ := fields[logrus.FieldKeyLevel].(string)
 		level, err := logrus.ParseLevel(levelName)
-		switch {
-		case err != nil && bytes.Contains(raw, []byte(`" level=warning msg=`)):
-			// containerd logs in text until it has read its configuration.
-			level, message, fields = logrus.WarnLevel, string(raw), logrus.Fields{}
-		case err != nil:
+		if m := textRecord.FindSubmatch(raw); err != nil && m != nil {
+			message, fields = string(m[2]), logrus.Fields{}
+			level, err = logrus.ParseLevel(string(m[1]))
+		}
+		if err != nil {
 			s.For(component).Error(string(raw))
 			return
 		}

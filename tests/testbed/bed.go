@@ -8,7 +8,6 @@ package testbed
 
 import (
 	"fmt"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"sync"
@@ -71,7 +70,7 @@ func (b *Bed) add(label, hostname, setup string) *Host {
 	if b.hub == nil {
 		h.placeOnLoopback()
 	} else {
-		h.placeInNamespace(b.hub, netip.AddrFrom4([4]byte{10, 99, 0, byte(10 + len(b.hosts))}), setup)
+		h.placeInNamespace(b.hub, b.nextAddress(), setup)
 	}
 	b.hosts = append(b.hosts, h)
 	return h

@@ -25,6 +25,7 @@ type Host struct {
 
 	t       testing.TB
 	ns      *namespace
+	machine *machine
 	scratch string
 	// root leads from the test to the host's files.
 	root    string

@@ -157,11 +157,21 @@ func (h *Host) placeInNamespace(hub *namespace, ip netip.Addr, more string) {
 		rm -rf /etc/skerry
 		mount --bind "$3" /var/lib
 		`+more, h.Name, Binary(h.t, "skerry"), disk)
-	hub.shell(`ip link add "$1" type veth peer name eth0 netns "$2"; ip link set "$1" master hub up`, "to-"+ip.String(), strconv.Itoa(h.ns.pid))
-	h.ns.shell(`ip addr add "$1/24" dev eth0; ip link set eth0 up; ip route add default via "$2"`, ip.String(), gateway)
-
-	h.IP, h.APIPort, h.PeerPort, h.ClientPort = ip, 6443, 2380, 2379
-	h.binary, h.root = hostBinary, fmt.Sprintf("/proc/%d/root", h.ns.pid)
-	h.DataDir, h.ConfigFile, h.Kubeconfig = "/var/lib/skerry", "/etc/skerry/config.yaml", "/etc/skerry/skerry.yaml"
+	h.IP, h.binary, h.root = ip, hostBinary, fmt.Sprintf("/proc/%d/root", h.ns.pid)
 	h.env = []string{"PATH=" + systemPath, "HOME=" + h.scratch, noNode}
+	h.useDefaults()
+	h.plugIn(hub, "to-"+ip.String())
+}
+
+func (h *Host) useDefaults() {
+	h.APIPort, h.PeerPort, h.ClientPort = 6443, 2380, 2379
+	h.DataDir, h.ConfigFile, h.Kubeconfig = "/var/lib/skerry", "/etc/skerry/config.yaml", "/etc/skerry/skerry.yaml"
+}
+
+// plugIn gives the host the same hardware address at every boot.
+func (h *Host) plugIn(hub *namespace, port string) {
+	h.t.Helper()
+	hub.shell(`ip link add "$1" type veth peer name eth0 address "$3" netns "$2"; ip link set "$1" master hub up`,
+		port, strconv.Itoa(h.ns.pid), fmt.Sprintf("02:00:00:00:00:%02x", h.IP.As4()[3]))
+	h.ns.shell(`ip addr add "$1/24" dev eth0; ip link set eth0 up; ip route add default via "$2"`, h.IP.String(), gateway)
 }

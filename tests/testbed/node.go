@@ -13,6 +13,9 @@ import (
 	"skerry/pkg/shell"
 )
 
+// sharedSysctls are those that a kubelet writes, and that no namespace covers.
+const sharedSysctls = "vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes"
+
 // nodeSetup keeps a kubelet, a runtime and their pods from touching the machine: its directories,
 // its kernel modules' settings, and the sysctls that no namespace covers. $3 is the host's disk.
 const nodeSetup = `
@@ -22,7 +25,7 @@ const nodeSetup = `
 	mount -t overlay overlay -o lowerdir=/usr/local,upperdir=/run/local,workdir=/run/local-work /usr/local
 	rm -rf /etc/resolv.conf /etc/cni /etc/containerd /etc/crictl.yaml /etc/ufw
 	echo "nameserver ` + gateway + `" >/etc/resolv.conf
-	for name in vm/overcommit_memory vm/panic_on_oom kernel/panic kernel/panic_on_oops kernel/keys/root_maxkeys kernel/keys/root_maxbytes; do
+	for name in ` + sharedSysctls + `; do
 		[ -e /proc/sys/$name ] || continue
 		cat /proc/sys/$name >/run/sysctl/${name##*/}
 		mount --bind /run/sysctl/${name##*/} /proc/sys/$name

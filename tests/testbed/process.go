@@ -55,6 +55,8 @@ func (h *Host) Exec(path string, args ...string) *Process {
 	h.t.Helper()
 	p := &Process{t: h.t, name: h.Label + ": " + filepath.Base(path), cmd: exec.Command(path, args...), done: make(chan struct{})}
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = h.env, &p.stdout, &p.stderr
+	// What it leaves running may keep the pipes.
+	p.cmd.WaitDelay = 5 * time.Second
 	started := make(chan error)
 	go func() {
 		defer close(p.done)
@@ -125,9 +127,15 @@ type Result struct {
 // Wait waits for the process to end by itself.
 func (p *Process) Wait() Result {
 	p.t.Helper()
+	return p.WaitUpTo(Patience)
+}
+
+// WaitUpTo is Wait for a process that has many waits of its own.
+func (p *Process) WaitUpTo(limit time.Duration) Result {
+	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(Patience):
+	case <-time.After(limit):
 		p.t.Fatalf("%s did not end:\n%s", p.name, tail(p.Log(), 30))
 	}
 	stdout, _ := p.stdout.read()
