@@ -15,5 +15,6 @@ contents:
   - {src: completions/skerry.zsh, dst: /usr/share/zsh/vendor-completions/_skerry, packager: deb}
   - {src: completions/skerry.zsh, dst: /usr/share/zsh/site-functions/_skerry, packager: rpm}
 scripts:
+  preinstall: preinstall.sh
   postinstall: packaging/postinstall.sh
   preremove: packaging/preremove.sh

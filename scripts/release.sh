@@ -14,6 +14,7 @@ scripts/deps.sh release
 [ -x "bin/tools/$nfpm/nfpm" ] || GOBIN="$top/bin/tools/$nfpm" go install "github.com/goreleaser/nfpm/v2/cmd/nfpm@$nfpm"
 make build
 VERSION=$(bin/skerry --version | cut -d' ' -f3)
+minor=$(bin/skerry --version | cut -d' ' -f5 | cut -d. -f2)
 case $VERSION in v[0-9]*) ;; *) echo "VERSION must have the form v1.2.3" >&2 && exit 2 ;; esac
 export VERSION MAINTAINER="${MAINTAINER:-skerry}"
 
@@ -42,6 +43,7 @@ for pair in amd64:x86_64 arm64:aarch64; do
 
 	gzip -n -c skerry >"$out/skerry-linux-$arch.gz"
 	cp -r "$work/completions" "$out/NOTICES.txt" .
+	sed "s/^new=''/new=$minor/" packaging/preinstall.sh >preinstall.sh
 	for format in deb rpm; do ARCH=$arch "$top/bin/tools/$nfpm/nfpm" package --config packaging/nfpm.yaml --packager $format --target "$out"; done
 	cd "$top"
 done

@@ -150,6 +150,10 @@ func inspect(c *cli.Context, request service.Request) error {
 	if problem := service.Problem(c.Context, j, installed.Role, values); problem != nil {
 		report.Problem = problem.Error()
 	}
+	if now, err := hostOf(values); err == nil && request.Role != "" && now.clusterID() == "" && !values.IsSet("server") {
+		// A founder that has lost its data has a token with which it refuses to start, until it is told where to join.
+		request.Settings = append(request.Settings, config.Change{Name: "token-file"})
+	}
 	if request.Role != "" {
 		plan, err := service.NewPlan(c.Context, request, j)
 		if err != nil {
@@ -167,6 +171,9 @@ func inspect(c *cli.Context, request service.Request) error {
 	if cfg, err := values.Server(); err == nil && report.Role == service.Server {
 		addrs, _ := hostnet.Resolve(cfg) // nodeOf has done the same
 		report.URL = "https://" + addrs.Peer.String()
+		cluster, _ := h.status(c.Context) // one that does not answer is not serving
+		own, _ := cluster.Server(name)
+		report.Serving = own.Healthy
 	}
 	output, err := datadir.Encode(report)
 	if err == nil {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"skerry/pkg/config"
 	"skerry/pkg/kube/kubelet"
 	"skerry/pkg/logging"
 	"skerry/pkg/service"
@@ -32,12 +33,34 @@ func (r *run) rootOnly(action func(*cli.Context, host) error) cli.ActionFunc {
 		if os.Geteuid() != 0 {
 			return asRoot(c.Context, os.Stdin, r.argv[1:]...)
 		}
-		h, err := findHost(c)
+		h, err := findInstalledHost(c)
 		if err != nil {
 			return err
 		}
 		return action(c, h)
 	}
+}
+
+// findInstalledHost is the service's host, if there is a service, even while its settings cannot be read.
+func findInstalledHost(c *cli.Context) (host, error) {
+	h, err := findHost(c)
+	installed, _ := service.Installed() // without it, the settings count
+	switch {
+	case installed.DataDir == "":
+		return h, err
+	case err == nil && h.values.IsSet("data-dir") && !h.DataDirIsDefault && string(h.DataDir) != installed.DataDir:
+		return host{}, fmt.Errorf("this host's service uses %s, and not %s; leave out --data-dir and --config", installed.DataDir, h.DataDir)
+	case err == nil:
+		return h, nil
+	}
+	fmt.Fprintf(os.Stderr, "Going on with the settings of the last installation: %v\n", err)
+	values, err := config.Load(config.Input{Getenv: func(string) string { return "" }, Flags: []config.Flag{
+		{Name: "config", Value: os.DevNull}, {Name: "data-dir", Value: installed.DataDir}, {Name: "kubelet-arg", Value: "root-dir=" + installed.KubeletRoot},
+	}})
+	if err != nil {
+		return host{}, err
+	}
+	return hostOf(values)
 }
 
 func (h host) teardown() teardown.Host {
@@ -55,7 +78,7 @@ func (h host) killall(ctx context.Context) error {
 }
 
 func runStopPods(c *cli.Context) error {
-	h, err := findHost(c)
+	h, err := findInstalledHost(c)
 	if err != nil {
 		return err
 	}

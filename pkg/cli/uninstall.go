@@ -41,6 +41,9 @@ func runUninstall(c *cli.Context, h host) error {
 	if err != nil {
 		return err
 	}
+	if installed.Role == "" && service.RoleOf(h.DataDir) == "" && !h.DataDirIsDefault {
+		return fmt.Errorf("%s is not a data directory of skerry's; correct --data-dir", h.DataDir)
+	}
 	if c.Bool("keep-data") {
 		return errors.Join(h.killall(ctx), service.RemoveService(ctx))
 	}
@@ -53,6 +56,7 @@ func runUninstall(c *cli.Context, h host) error {
 	}
 
 	node, _ := h.DataDir.ReadLocalNode()
+	snapshots, _ := h.snapshots() // a server on an external datastore has none
 	others, err := h.leave(ctx, !purge)
 	if err != nil && !c.Bool("force") {
 		return fmt.Errorf("nothing was removed: %w; or add --force", err)
@@ -65,11 +69,11 @@ func runUninstall(c *cli.Context, h host) error {
 	if node != nil && (service.RoleOf(h.DataDir) == service.Agent || len(others) > 0 && !h.deleteNode(ctx, node.Name, others)) {
 		fmt.Printf("To finish, run `skerry kubectl delete node %s` on a server.\n", node.Name)
 	}
-	if err := errors.Join(service.RemoveService(ctx), h.removeData(purge), installed.RemoveAccount(ctx)); err != nil {
+	if err := errors.Join(service.RemoveService(ctx), h.removeData(snapshots.Dir, purge), installed.RemoveAccount(ctx)); err != nil {
 		return err
 	}
 	// These come last, so that a run that has failed can be repeated.
-	if _, err := teardown.RemoveTree(service.ConfigDir); err != nil {
+	if _, err := teardown.RemoveTree(service.ConfigDir, snapshots.Dir); err != nil {
 		return err
 	}
 	if err := installed.RemoveProgram(); err != nil {
@@ -85,10 +89,15 @@ func runUninstall(c *cli.Context, h host) error {
 
 // leave takes a server out of etcd, and returns the URLs of the others. The last server saves a snapshot instead.
 func (h host) leave(ctx context.Context, snapshotIfLast bool) (others []string, err error) {
-	stamp, _ := bootstrap.ReadStamp(h.DataDir)
-	local, _ := h.DataDir.ReadLocal()
-	if stamp == nil || local == nil || stamp.Removed {
+	stamp, errStamp := bootstrap.ReadStamp(h.DataDir)
+	local, errLocal := h.DataDir.ReadLocal()
+	switch err := errors.Join(errStamp, errLocal); {
+	case err != nil:
+		return nil, fmt.Errorf("%w; mend that", err)
+	case stamp != nil && stamp.Removed, stamp == nil && !datadir.Exists(h.DataDir.Etcd()):
 		return nil, nil
+	case local == nil:
+		return nil, fmt.Errorf("%s holds a member that has not started here; start it, so that it can leave", h.DataDir)
 	}
 	client, err := h.client()
 	if err != nil {
@@ -153,11 +162,8 @@ func (h host) deleteNode(ctx context.Context, name string, servers []string) boo
 	})
 }
 
-func (h host) removeData(purge bool) error {
-	data := teardown.Data{Host: h.teardown(), Purge: purge}
-	if store, err := h.snapshots(); err == nil {
-		data.Snapshots = store.Dir
-	}
+func (h host) removeData(snapshots string, purge bool) error {
+	data := teardown.Data{Host: h.teardown(), Snapshots: snapshots, Purge: purge}
 	if token, err := os.ReadFile(h.DataDir.Token()); err == nil && !purge {
 		if err := datadir.WriteFile(h.DataDir.KeptToken(h.clusterID()), token, 0o600); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -103,10 +104,10 @@ func (a *applier) check(ctx context.Context) error {
 	return checkTogether(a.machines, trace)
 }
 
-// server returns one that is ready. The plan starts or founds one before it needs one.
+// server returns one that is up. The plan starts or founds one before it needs one.
 func (a *applier) server() *machine {
 	servers := where(a.machines, (*machine).isServer)
-	return append(where(servers, (*machine).isReady), servers...)[0]
+	return append(where(servers, (*machine).isUp), servers...)[0]
 }
 
 func (a *applier) do(ctx context.Context, s step) error {
@@ -135,9 +136,24 @@ func (a *applier) do(ctx context.Context, s step) error {
 		if err := m.install(ctx, m.request(a.Wait, more...)); err != nil || s.action != found {
 			return err
 		}
-		// From here on, the kubeconfig shows that the fleet has a cluster.
-		return cmp.Or(m.inspect(ctx, m.request(a.Wait)), a.writeKubeconfig(ctx))
+		return a.settleFounder(ctx, m)
 	})
+}
+
+// settleFounder leaves the two signs that the fleet has a cluster: the kubeconfig here, and there the
+// full token, with which a server that has lost its data founds nothing.
+func (a *applier) settleFounder(ctx context.Context, m *machine) error {
+	if err := m.inspect(ctx, m.request(a.Wait)); err != nil {
+		return err
+	}
+	if err := a.writeKubeconfig(ctx); err != nil {
+		return err
+	}
+	settings, err := a.invitation(ctx, m, []*machine{m})
+	if err != nil {
+		return err
+	}
+	return m.install(ctx, m.request(a.Wait, slices.DeleteFunc(settings, func(c config.Change) bool { return c.Name != "token" })...))
 }
 
 // invitation returns the settings with which machines of one role join.

@@ -63,7 +63,8 @@ func (m *machine) call(ctx context.Context, args ...string) (string, error) {
 
 // probe logs in, and finds the skerry that is installed.
 func (m *machine) probe(ctx context.Context) error {
-	answer, err := m.run(ctx, nil, `uname -m; path=$(command -v skerry) || exit 0; sha256sum "$path"`)
+	answer, err := m.run(ctx, nil, `uname -m; path=$(grep -so "\"binary\":\"[^\"]*" /etc/skerry/service.json | cut -d\" -f4); `+
+		`[ -x "$path" ] || path=$(command -v skerry) || exit 0; sha256sum "$path"`)
 	fields := append(strings.Fields(answer), "", "", "")
 	m.arch, m.sum, m.skerry = fields[0], fields[1], fields[2]
 	return err

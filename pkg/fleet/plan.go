@@ -14,7 +14,7 @@ type action string
 const (
 	found    action = "found the cluster"
 	snapshot action = "take a snapshot"
-	// repair is for members that are not ready. They may need each other for a quorum, and
+	// repair is for members that are down. They may need each other for a quorum, and
 	// restarting them takes nothing from the cluster.
 	repair  action = "start"
 	join    action = "join"
@@ -36,8 +36,11 @@ func (m *machine) isAgent() bool  { return m.Role == service.Agent }
 func (m *machine) isMember() bool { return m.report.ClusterID != "" }
 func (m *machine) isNew() bool    { return !m.isMember() }
 func (m *machine) isReady() bool  { return m.isMember() && m.report.Problem == "" }
-func (m *machine) isBroken() bool { return m.isMember() && !m.isReady() }
-func (m *machine) isStale() bool  { return m.isReady() && len(m.report.Changes) > 0 }
+
+// isUp is true of a server that counts for the quorum, even if its node is not ready.
+func (m *machine) isUp() bool         { return m.isReady() || m.isMember() && m.report.Serving }
+func (m *machine) isDown() bool       { return m.isMember() && !m.isUp() }
+func (m *machine) needsRestart() bool { return m.isUp() && (len(m.report.Changes) > 0 || !m.isReady()) }
 
 func addresses(machines []*machine) string {
 	var names []string
@@ -89,16 +92,15 @@ func plan(machines []*machine, batch int) []step {
 		joiners = joiners[1:]
 	}
 	changing := slices.ContainsFunc(machines, func(m *machine) bool { return m.isMember() && len(m.report.Changes) > 0 })
-	ready := where(servers, (*machine).isReady)
-	if changing && len(ready) > 0 {
-		add(snapshot, 1, ready[:1])
+	up := where(servers, (*machine).isUp)
+	if changing && len(up) > 0 {
+		add(snapshot, 1, up[:1])
 	}
-	broken := where(servers, (*machine).isBroken)
-	add(repair, len(broken), broken)
+	add(repair, len(servers), where(servers, (*machine).isDown))
 	add(join, 1, joiners)
-	add(restart, 1, where(servers, (*machine).isStale))
-	add(repair, len(agents), where(agents, (*machine).isBroken))
-	add(drain, batch, where(agents, (*machine).isStale))
+	add(restart, 1, where(servers, (*machine).needsRestart))
+	add(repair, len(agents), where(agents, (*machine).isDown))
+	add(drain, batch, where(agents, (*machine).needsRestart))
 	add(join, len(agents), where(agents, (*machine).isNew))
 	return steps
 }

@@ -47,7 +47,7 @@ func (f File) Status(ctx context.Context) Status {
 		s.Hosts = append(s.Hosts, HostStatus{Address: m.Address, Role: m.Role, Name: r.Name, Version: r.Version, ClusterID: r.ClusterID, Ready: m.isReady(), Problem: r.Problem})
 		s.Healthy = s.Healthy && m.isReady()
 	}
-	if via := a.server(); via.isReady() {
+	if via := a.server(); via.isUp() {
 		for _, err := range []error{checkTogether(where(a.machines, (*machine).isMember), ""), health(ctx, via, 0)} {
 			if err != nil {
 				s.Healthy, s.Problems = false, append(s.Problems, err.Error())

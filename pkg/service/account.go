@@ -53,6 +53,11 @@ func handOver(values config.Values, common config.Common) error {
 		return err
 	}
 	errs := []error{chownTree(dir, "server", uid, gid)}
+	for _, own := range []string{common.Snapshots.Dir, filepath.Dir(common.Kubeconfig)} {
+		if own != "" && !datadir.Exists(own) {
+			errs = append(errs, os.MkdirAll(own, 0o755), os.Chown(own, uid, gid))
+		}
+	}
 	for _, setting := range tokenSettings() {
 		if datadir.Exists(tokenFile(setting)) {
 			errs = append(errs, os.Chown(tokenFile(setting), uid, gid))

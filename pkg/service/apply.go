@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"skerry/pkg/config"
@@ -19,6 +21,9 @@ const (
 	logLines = 12
 	sayEvery = 15 * time.Second
 )
+
+// lastWords is the error with which skerry ends.
+var lastWords = regexp.MustCompile(`(?m)^skerry: (.*)`)
 
 // Apply carries the plan out, and says how far it is. It can be repeated after a failure at any step.
 func (p *Plan) Apply(ctx context.Context, progress io.Writer) error {
@@ -73,7 +78,10 @@ func (p *Plan) write(ctx context.Context, progress io.Writer) error {
 		}
 		fmt.Fprintf(progress, "Wrote %s\n", f.path)
 	}
-	return nil
+	if p.request.Owned != nil {
+		p.Owned = p.request.Owned
+	}
+	return datadir.WriteRecord(recordFile, p.Installation)
 }
 
 func (p *Plan) start(ctx context.Context, progress io.Writer) error {
@@ -106,8 +114,11 @@ func (p *Plan) start(ctx context.Context, progress io.Writer) error {
 			return nil
 		case s == failing || time.Since(began) > p.request.Wait:
 			lines, more := p.manager.log(ctx, began)
-			fmt.Fprintf(progress, "The end of its log:\n%s\n", lines)
-			return fmt.Errorf("the %s is not ready: %w; it keeps trying, so mend what %s shows, and run this again", p.Role, err, more)
+			fmt.Fprintf(progress, "The end of its log:\n  %s\n", strings.ReplaceAll(lines, "\n", "\n  "))
+			if last := lastWords.FindAllStringSubmatch(lines, -1); s == failing && last != nil {
+				err = errors.New(last[len(last)-1][1])
+			}
+			return fmt.Errorf("the %s is not ready: %w (it keeps trying; see %s)", p.Role, err, more)
 		case time.Since(said) > sayEvery:
 			said = time.Now()
 			fmt.Fprintf(progress, "Waiting: %v\n", err)

@@ -67,7 +67,6 @@ func findManager() (m manager, runs bool) {
 // unit is what the templates are filled with.
 type unit struct {
 	Installation
-	DataDir string
 	// Writable and LowPort are what an unprivileged server needs.
 	Writable         []string
 	LowPort          bool

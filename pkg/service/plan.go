@@ -64,7 +64,8 @@ func NewPlan(ctx context.Context, r Request, judge Judge) (*Plan, error) {
 				changes = append(changes, config.Change{Name: name})
 			}
 		}
-		p.Owned = r.Owned
+		// Until the settings are written, a second run must still know what to remove.
+		p.Owned = slices.Compact(slices.Sorted(slices.Values(slices.Concat(before.Owned, r.Owned))))
 	}
 	if p.settings, p.Values, err = mergeSettings(changes); err != nil {
 		return nil, err
@@ -118,22 +119,23 @@ func (p *Plan) chooseRole() error {
 		guess = Agent
 	}
 	stored := RoleOf(common.DataDir)
+	if p.Guessed && hasURL {
+		p.Role = ""
+	}
+	p.Guessed = p.request.Role == "" && (p.Guessed || p.Role == "")
+	p.DataDir, p.KubeletRoot = string(common.DataDir), p.Values.KubeletArgs().Last("root-dir", datadir.KubeletRoot)
 	if p.Role = cmp.Or(p.request.Role, stored, p.Role, guess); stored != "" && stored != p.Role {
 		return fmt.Errorf("this host's role is %s, and cannot become %s; run skerry-uninstall.sh first", stored, p.Role)
 	}
 	return nil
 }
 
-func (p *Plan) defineService(changes []config.Change) error {
-	common, err := p.Values.Common()
-	if err != nil {
-		return err
-	}
+func (p *Plan) defineService(changes []config.Change) (err error) {
 	p.User = ""
-	u := unit{DataDir: string(common.DataDir)}
+	var u unit
 	if cfg, err := p.Values.Server(); err == nil && p.Role == Server && cfg.DisableAgent {
 		p.User, u.LowPort = account, min(cfg.API.Port, cfg.Etcd.ClientPort, cfg.Etcd.PeerPort) < 1024
-		u.Writable = []string{u.DataDir}
+		u.Writable = []string{p.DataDir}
 		if p.Values.IsSet("write-kubeconfig") {
 			u.Writable = append(u.Writable, filepath.Dir(cfg.Kubeconfig))
 		}
@@ -141,7 +143,7 @@ func (p *Plan) defineService(changes []config.Change) error {
 			u.Writable = append(u.Writable, dir)
 		}
 		// Any user but root would otherwise look in its home.
-		if p.settings, p.Values, err = mergeSettings(append(changes, dataDirSetting(p.Values, u.DataDir)...)); err != nil {
+		if p.settings, p.Values, err = mergeSettings(append(changes, dataDirSetting(p.Values, p.DataDir)...)); err != nil {
 			return err
 		}
 	}

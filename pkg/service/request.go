@@ -48,6 +48,11 @@ type Installation struct {
 	Role   Role     `json:"role,omitempty"`
 	Binary string   `json:"binary,omitempty"`
 	Owned  []string `json:"owned,omitempty"`
+	// Guessed says that nobody has named the role, so that a URL may still make it an agent's.
+	Guessed bool `json:"guessed,omitempty"`
+	// DataDir and KubeletRoot let the pods be stopped while the settings cannot be read.
+	DataDir     string `json:"dataDir,omitempty"`
+	KubeletRoot string `json:"kubeletRoot,omitempty"`
 	// User runs the service. It is empty for root.
 	User string `json:"user,omitempty"`
 	// MadeUser says that the account did not exist before.
@@ -76,7 +81,9 @@ type Report struct {
 	// URL is a server's API.
 	URL string `json:"url,omitempty"`
 	// Version is that of the skerry that last started.
-	Version string `json:"version,omitempty"`
+	Version string `json:"skerry,omitempty"`
+	// Serving says that a server is in its quorum and serves the API, whatever ails its node.
+	Serving bool `json:"serving,omitempty"`
 	// Problem is empty when the service runs and is ready.
 	Problem string `json:"problem,omitempty"`
 	// Changes are what the request would do.

@@ -33,7 +33,7 @@ func (d Data) Remove() (kept, mounts []string, err error) {
 	}
 	var paths []string
 	if d.OwnsKubelet() {
-		paths = append(paths, d.KubeletRoot, "/var/log/pods", "/var/log/containers", filepath.Join(datadir.SystemCNIConf, network.ConfigName))
+		paths = append(d.kubeletFiles(), "/var/log/pods", "/var/log/containers", filepath.Join(datadir.SystemCNIConf, network.ConfigName))
 	}
 	if runtime, err := os.Readlink(d.Dir.CurrentBin()); err == nil {
 		paths = append(paths, filepath.Join(d.Dir.Bin(), filepath.Base(runtime)), d.Dir.CurrentBin())
@@ -59,6 +59,17 @@ func (d Data) Remove() (kept, mounts []string, err error) {
 		_ = os.Remove(dir)
 	}
 	return kept, slices.Compact(mounts), errors.Join(err, giveToRoot(dir, kept))
+}
+
+// kubeletFiles is all of the usual directory, but only the kubelet's own in one that the user chose.
+func (d Data) kubeletFiles() (paths []string) {
+	if d.KubeletRoot == datadir.KubeletRoot && !datadir.IsMountPoint(d.KubeletRoot, filepath.Dir(d.KubeletRoot)) {
+		return []string{d.KubeletRoot}
+	}
+	for name := range strings.FieldsSeq("pods plugins plugins_registry pod-resources checkpoints image_manager cpu_manager_state memory_manager_state allocated_pods_state actuated_pods_state") {
+		paths = append(paths, filepath.Join(d.KubeletRoot, name))
+	}
+	return paths
 }
 
 // giveToRoot keeps what stays from the next user that gets the ID of skerry's account.

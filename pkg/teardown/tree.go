@@ -25,6 +25,9 @@ func RemoveTree(path string, keep ...string) (mounts []string, err error) {
 	}
 	inTable := func(path string) string { return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path)) }
 	for _, kept := range keep {
+		if kept == "" {
+			continue
+		}
 		// The second is the way there, which may lead through a link.
 		r.keep = append(r.keep, inTable(kept), strings.Replace(kept, path, inTable(path), 1))
 	}

@@ -97,8 +97,11 @@ hosts:
 
 	t.Log("A first host that was wiped joins, and founds nothing")
 	id := b.Status().ClusterID
-	a.Shell("systemctl stop skerry; rm -r /var/lib/skerry /etc/skerry")
-	says(t, fleet("status").Stdout, "skerry is not installed")
+	a.Shell("systemctl stop skerry; rm -r /var/lib/skerry; systemctl start --no-block skerry")
+	a.AwaitOutput("no new one is founded", "/usr/bin/journalctl", "-u", "skerry")
+	if r := fleet("status"); r.Code != 1 || strings.Count(r.Stdout, " ready\n") != len(hosts)-1 {
+		t.Errorf("the status is %+v", r)
+	}
 	succeeds(t, fleet("apply", "--binary", "/root/next"))
 	same(t, "the cluster", []string{a.Status().ClusterID}, []string{id})
 

@@ -92,7 +92,7 @@ func fails(t *testing.T, r testbed.Result, parts ...string) {
 func footprint(h *testbed.Host) string {
 	return h.Shell(`ps -eo stat=,comm= | grep -v '^Z' | grep -E 'skerry|containerd|pause|supervise' || true
 		cut -d' ' -f5 /proc/self/mountinfo | grep -vx /run/netns | sort; ls /sys/class/net; ip route
-		/usr/sbin/nft list tables | grep -Ev ' (filter|nat|mangle)$' || true; { iptables-save; ip6tables-save; } | grep -E '^-A|^:.* - ' || true
+		nft list tables | grep -Ev ' (filter|nat|mangle)$' || true; { iptables-save; ip6tables-save; } | grep -E '^-A|^:.* - ' || true
 		find /usr/local /etc/systemd/system /etc/init.d /etc/runlevels /var/tmp ! -type d | sort; ls -d /etc/skerry /run/skerry /var/lib/kubelet 2>/dev/null || true`)
 }
 
@@ -192,6 +192,12 @@ func TestTheScriptInstallsUpgradesAndUninstalls(t *testing.T) {
 	h.Shell(`mkdir -p /opt/photos /var/lib/skerry/agent/photos; touch /opt/photos/1; mount --bind /opt/photos /var/lib/skerry/agent/photos`)
 	token := h.Token()
 	fails(t, typed(h, "ann", "skerry-uninstall.sh"), "add --yes")
+	fails(t, typed(h, "ann", "skerry-uninstall.sh --yes --data-dir /opt"), "service uses /var/lib/skerry")
+	record = h.Read("server/local.json")
+	h.Write("server/local.json", nil)
+	fails(t, typed(h, "ann", "skerry-uninstall.sh --yes"), "nothing was removed", "local.json")
+	h.Write("server/local.json", record)
+	h.Write(h.ConfigFile, []byte("a typo: that must not block the way out"))
 	says(t, succeeds(t, typed(h, "ann", "skerry-uninstall.sh --yes")), "saved the snapshot", "Left /var/lib/skerry/agent/photos")
 	h.Shell("umount /var/lib/skerry/agent/photos; test -e /opt/photos/1; test -s /var/lib/skerry/storage/volume/data; test ! -e /var/lib/skerry/server")
 	says(t, h.Shell(`cat /var/lib/skerry/token-*; ls "$1"`, dir), token, "on-demand-a-", "uninstall-a-")
@@ -240,7 +246,7 @@ func TestTheJoinLineAddsAServerAndAnAgent(t *testing.T) {
 
 	t.Log("An agent joins through a load balancer, under OpenRC, with only iptables")
 	forward(t, lb, a, b)
-	hide(agent.Preload(), "nft")
+	agent.Preload().Shell("mv /usr/sbin/nft /usr/sbin/nft.off")
 	line = strings.TrimSpace(b.Must("token", "join-command", "--url", "https://"+lb.IP.String()))
 	if strings.Contains(line, passwordOf(a.Token())) || strings.Contains(line, passwordOf(a.AgentToken())) {
 		t.Errorf("an agent's line has a token that lasts: %s", line)
@@ -257,7 +263,7 @@ func TestTheJoinLineAddsAServerAndAnAgent(t *testing.T) {
 
 	t.Log("Killing all works without the runtime too")
 	agent.Shell("mv /var/lib/skerry/bin/current/containerd /opt; printf '#!/bin/sh\nexit 1' >/var/lib/skerry/bin/current/containerd; skerry-killall.sh; test -s /var/lib/skerry/agent/tls/node.key")
-	says(t, agent.Shell("skerry-uninstall.sh --yes --purge; test ! -e /var/lib/skerry; rm /usr/local/sbin/nft"), "delete node agent")
+	says(t, agent.Shell("skerry-uninstall.sh --yes --purge; test ! -e /var/lib/skerry; mv /usr/sbin/nft.off /usr/sbin/nft"), "delete node agent")
 	unchanged(t, agent, cleanAgent)
 
 	t.Log("A server leaves etcd first, so the other of two keeps its quorum")
