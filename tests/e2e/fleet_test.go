@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -80,6 +81,9 @@ hosts:
 	for _, h := range servers {
 		h.Kubeconfig = h.DataDir + "/skerry.yaml"
 	}
+	a.Apply(strings.Replace(webDeployment, "replicas: 3", "replicas: 1", 1))
+	a.Must("kubectl", "rollout", "status", "deployment/web")
+	drained := agent.Containers()
 	load := testbed.StartLoad(servers...)
 	says(t, succeeds(t, fleet("apply", "--binary", "/root/next")), "take a snapshot", "drain and restart (a new binary, new settings)")
 	load.AwaitWrites(c, 1, time.Now())
@@ -89,6 +93,10 @@ hosts:
 	t.Logf("%d writes were acknowledged", len(load.Acked()))
 	if status := succeeds(t, fleet("status")); strings.Count(status, version) != len(hosts) {
 		t.Errorf("the fleet is\n%s", status)
+	}
+	a.Must("kubectl", "rollout", "status", "deployment/web")
+	if slices.Contains(agent.Containers(), drained[0]) {
+		t.Error("the agent was not drained")
 	}
 	says(t, a.Must("etcd-snapshot", "list"), "before-fleet-apply")
 	if a.NodeObject("agent").Spec.Unschedulable || strings.Contains(string(agent.Read(agent.ConfigFile)), "node-label") {
