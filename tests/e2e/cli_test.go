@@ -111,7 +111,7 @@ func TestBashCompletesCommandsAndFlags(t *testing.T) {
 	a := testbed.New(t).Host("a")
 	const script = `source <("$0" completion bash); COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; _skerry; echo "${COMPREPLY[*]}"`
 	for line, want := range map[string]string{
-		"s":                     "server status",
+		"s":                     "server status service",
 		"-d x etcd-snapshot re": "restore",
 		"server --cluster-i":    "--cluster-init",
 		"status --data-dir s":   "",

@@ -271,3 +271,31 @@ func TestTheJoinLineAddsAServerAndAnAgent(t *testing.T) {
 	testbed.AwaitHealthy(a)
 	unchanged(t, b, cleanB)
 }
+
+func TestTheScriptLeavesOutWhatItIsToldTo(t *testing.T) {
+	t.Parallel()
+	bed := testbed.InNamespaces(t)
+	web, h := newSite(t, bed), bed.Machine("image", testbed.Systemd)
+	h.AddUser("ann", nil)
+	clean := footprint(h)
+
+	t.Log("Into a user's own directory, it needs no root and leaves the host's kubectl")
+	h.Shell("mv /usr/bin/sudo /opt; ln -s /bin/true /usr/bin/kubectl")
+	succeeds(t, typed(h, "ann", web.pipe("INSTALL_SKERRY_SKIP_SERVICE=true INSTALL_SKERRY_BIN_DIR=/home/ann/bin sh -")))
+	same(t, "the programs", strings.Fields(h.Shell("ls /home/ann/bin")), []string{"crictl", "skerry", "skerry-killall.sh", "skerry-uninstall.sh"})
+	unchanged(t, h, clean)
+
+	t.Log("An image gets the binary that is there, and no service")
+	h.Shell("mkdir /opt/bin; mv /home/ann/bin/skerry /opt/bin")
+	h.Setenv("INSTALL_SKERRY_SKIP_DOWNLOAD", "true")
+	h.Setenv("INSTALL_SKERRY_BIN_DIR", "/opt/bin")
+	fails(t, typed(h, "ann", web.pipe("sh -")), "neither sudo nor doas")
+	says(t, succeeds(t, typed(h, "root", web.pipe("INSTALL_SKERRY_SKIP_SERVICE=true sh -"))), "with no service")
+	h.Shell("test ! -e /etc/systemd/system/skerry.service")
+
+	t.Log("A URL with no role makes it an agent")
+	succeeds(t, typed(h, "root", web.pipe("INSTALL_SKERRY_SKIP_START=true INSTALL_SKERRY_SKIP_ENABLE=true SKERRY_URL=https://10.99.0.1:6443 SKERRY_TOKEN=secret sh -")))
+	says(t, h.Shell("systemctl show -p ExecStart,ActiveState,UnitFileState skerry"), "/opt/bin/skerry agent", "=inactive", "=disabled")
+	h.Shell("/opt/bin/skerry-uninstall.sh --yes; rmdir /opt/bin")
+	unchanged(t, h, clean)
+}
